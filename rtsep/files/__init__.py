@@ -1,0 +1,1 @@
+"""Streaming audio in and out of files and pipes."""

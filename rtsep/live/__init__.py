@@ -1,0 +1,1 @@
+"""Live audio: devices, streams, the virtual microphone and the daemon."""

@@ -1,0 +1,184 @@
+"""One opening of the devices: their streams, the rings between them, and the worker's thread."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from rtsep.dsp.engine import Engine
+from rtsep.dsp.memory import Floats
+from rtsep.live import portaudio
+from rtsep.live.devices import Device, portaudio_index
+from rtsep.live.realtime import worker
+from rtsep.live.realtime.callbacks import Capture, Playback, capture_callback, playback_callback
+from rtsep.live.realtime.playout import Playout
+from rtsep.live.realtime.worker import Timing, Worker
+from rtsep.live.routing import Route, Wiring
+from rtsep.live.server import stream_environment
+
+_PRIORITY = 5  # low among real-time priorities: below the sound servers' own threads
+_FIRST_CALLBACK_SECONDS = 3  # a Bluetooth headset takes a while to change profile
+
+
+@dataclass(frozen=True)
+class Buffering:
+    block: int  # frames
+    latency: float  # seconds, asked of PortAudio
+    cushion: int  # frames
+
+    @classmethod
+    def of(cls, route: Route, wiring: Wiring) -> "Buffering":
+        rate = route.input.rate
+        if route.input.jack:
+            block = wiring.block or portaudio.jack_period(route.input.index)
+            latency, cushion = 0.0, 2 * block
+        else:
+            block = wiring.block or rate // 200
+            latency, cushion = float(os.environ.get("LAT", 3)) * block / rate, round(0.01 * rate)
+        return cls(block, latency, cushion if wiring.cushion is None else round(wiring.cushion * rate / 1000))
+
+
+@contextmanager
+def _real_time_priority() -> Iterator[bool]:
+    """Threads started inside inherit real-time priority, where it is granted."""
+    before = None
+    with suppress(AttributeError, OSError):
+        usual = os.sched_getscheduler(0), os.sched_getparam(0)
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
+        before = usual
+    try:
+        yield before is not None
+    finally:
+        if before:
+            os.sched_setscheduler(0, *before)
+
+
+def open_stream(
+    device: Device, role: str, state: Capture | Playback, rate: int, block: int, latency: float
+) -> portaudio.Stream:
+    capturing = isinstance(state, Capture)
+    return portaudio.Stream(
+        device.kind,
+        device.name,
+        capture_callback() if capturing else playback_callback(),
+        state,
+        stream_environment(device, role),
+        device=portaudio_index(device),
+        samplerate=rate,
+        channels=state.ring.channels if isinstance(state, Capture) else state.channels,
+        blocksize=block,
+        latency=latency,
+    )
+
+
+def compile_kernels(engine: Engine) -> None:
+    """Have everything compiled, so that no stream is ever open while numba works."""
+    capture_callback(), playback_callback()
+    idle = Worker(Capture(8000, 1), engine, Timing(), None, None)
+    worker.signal(idle, worker.STOP)
+    worker.work(idle)
+
+
+class Pipeline:
+    def __init__(
+        self, route: Route, wiring: Wiring, engine: Engine, timing: Timing, tape: Floats | None = None
+    ) -> None:
+        """Start the audio. A `tape` is played to the monitor, and what the worker puts out is recorded over it."""
+        self.route, self.rate, self.buffering = route, route.input.rate, Buffering.of(route, wiring)
+        self.capture = Capture(self.rate, min(2, route.input.channels))
+        rates = {role: self._output_rate(device) for role, device in route.outputs.items()}
+        self.playbacks = {role: self._playback(route.outputs[role], rate) for role, rate in rates.items()}
+        if tape is not None:
+            self.playbacks["monitor"].tape, self.playbacks["monitor"].tape_length = tape, len(tape)
+        rings = {role: playback.playout.ring for role, playback in self.playbacks.items()}
+        self.worker = Worker(self.capture, engine, timing, rings.get("virtual"), rings.get("monitor"))
+        self.worker.guarded = route.monitor is not None and tape is None
+        self.engine, self.output_rates = engine, rates
+        self.engines, self.real_time = [engine], False
+        self._thread = threading.Thread(target=worker.work, args=(self.worker,), name="worker", daemon=True)
+        self._streams: dict[str, portaudio.Stream] = {}
+        self._progress: dict[str, tuple[int, float]] = {}
+
+    def start(self) -> None:
+        block, latency = self.buffering.block, self.buffering.latency
+        with _real_time_priority() as self.real_time:
+            self._thread.start()
+            try:
+                self._streams["input"] = open_stream(self.route.input, "input", self.capture, self.rate, block, latency)
+                for role, device in self.route.outputs.items():
+                    self._streams[role] = open_stream(
+                        device, role, self.playbacks[role], self.output_rates[role], block, latency
+                    )
+                for stream in self._streams.values():
+                    stream.start()
+            except BaseException:
+                self.close()
+                raise
+        self.excuse(_FIRST_CALLBACK_SECONDS)
+
+    def _output_rate(self, device: Device) -> int:
+        same = device.served or portaudio.accepts_output(device.index, min(2, device.channels), self.rate)
+        return self.rate if same else device.rate
+
+    def _playback(self, device: Device, rate: int) -> Playback:
+        playout = Playout(self.rate, rate, self.buffering.block, self.buffering.cushion)
+        return Playback(playout, 1 if device.served else min(2, device.channels))
+
+    def close(self) -> None:
+        for playback in self.playbacks.values():
+            playback.silenced = True
+        worker.signal(self.worker, worker.STOP)
+        portaudio.close(list(self._streams.values()))
+        self._thread.join()
+
+    def change_engine(self, engine: Engine) -> None:
+        """Have the worker fade over to another engine, once the last such change is `settled`."""
+        self.engines = [self.engine, engine]  # the worker is still using the old one
+        self.worker.incoming = self.engine = engine
+        worker.signal(self.worker, worker.CHANGING)
+
+    @property
+    def settled(self) -> bool:
+        return not self.worker.control[worker.CHANGING]
+
+    def _tallies(self) -> dict[str, int]:
+        return {"input": self.capture.tally.calls} | {role: one.tally.calls for role, one in self.playbacks.items()}
+
+    def excuse(self, seconds: float = 0) -> None:
+        """Do not hold the time until now, and `seconds` more, against the devices."""
+        self._progress = {role: (calls, time.monotonic() + seconds) for role, calls in self._tallies().items()}
+
+    def silent_device(self, seconds: float) -> Device | None:
+        """A device that has not called back for this long. A dead stream raises nothing."""
+        now = time.monotonic()
+        for role, calls in self._tallies().items():
+            if calls != self._progress[role][0]:
+                self._progress[role] = calls, now
+            elif now - self._progress[role][1] > seconds:
+                return self.route.outputs.get(role, self.route.input)
+        return None
+
+    @property
+    def flowing(self) -> bool:
+        return all(playback.playout.playing for playback in self.playbacks.values())
+
+    @property
+    def dropouts(self) -> int:
+        return sum(playback.playout.dropouts for playback in self.playbacks.values())
+
+    @property
+    def xruns(self) -> int:
+        return self.capture.tally.xruns + sum(playback.tally.xruns for playback in self.playbacks.values())
+
+    def delays_ms(self) -> dict[str, float]:
+        """The parts of the delay from the microphone to the first output."""
+        playback = next(iter(self.playbacks.values()))
+        devices = max(self.capture.tally.delay + playback.tally.delay, self.buffering.block / self.rate)
+        seconds = {
+            "algorithmic_ms": self.engine.latency / self.rate,
+            "buffering_ms": playback.playout.delay,
+            "device_ms": devices,
+        }
+        return {part: round(1000 * value, 2) for part, value in seconds.items()}

@@ -1,0 +1,1 @@
+"""Scores, loopback latency and plots."""

@@ -1,0 +1,1 @@
+"""Trainers for dictionaries and priors, and the recipe for the shipped networks."""
