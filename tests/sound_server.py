@@ -224,14 +224,14 @@ class SoundServer:
     def final_status(self, process):
         return json.loads(process.communicate(timeout=5)[0])
 
-    def _raw(self, device, channels=1):
+    def raw(self, device, channels=1):
         return f"--device={device}", "--raw", "--format=float32le", f"--rate={RATE}", f"--channels={channels}"
 
     @contextmanager
     def recording(self, source):
         """Yields a function that returns all that has been recorded so far."""
         with tempfile.NamedTemporaryFile(dir=self.folder) as file:
-            recorder = self.spawn("parec", *self._raw(source), "--latency-msec=20", stdout=file)
+            recorder = self.spawn("parec", *self.raw(source), "--latency-msec=20", stdout=file)
             try:
                 until(lambda: Path(file.name).stat().st_size, what=f"a recording of {source}")
                 yield lambda: np.fromfile(file.name, np.float32)
@@ -244,7 +244,7 @@ class SoundServer:
         with tempfile.TemporaryFile(dir=self.folder) as file:
             np.asarray(sound, np.float32).tofile(file)
             file.seek(0)
-            player = self.spawn("pacat", *self._raw(sink, np.ndim(sound)), "--latency-msec=200", stdin=file)
+            player = self.spawn("pacat", *self.raw(sink, np.ndim(sound)), "--latency-msec=200", stdin=file)
             try:
                 yield player
             finally:

@@ -62,7 +62,7 @@ def _press(daemon: Daemon, key: str) -> None:
     changes: dict[str, dict[str, float]] = {
         "b": {"bypass": not session.controls.bypass},
         "m": {"mute": not (session.controls.mute or session.howled)},
-        **dict.fromkeys("+=", {"strength": min(strength + _STRENGTH_STEP, _FULL_STRENGTH)}),
+        "+": {"strength": min(strength + _STRENGTH_STEP, _FULL_STRENGTH)},
         "-": {"strength": max(strength - _STRENGTH_STEP, 0)},
     }
     if key == "q":
@@ -100,5 +100,5 @@ def watch(daemon: Daemon, deadline: float) -> None:
     with _keyboard() as pressed, Live(console=Console(stderr=True), auto_refresh=False, transient=True) as display:
         while time.monotonic() < deadline and not daemon.stopping.wait(REFRESH_SECONDS):
             for key in pressed():
-                _press(daemon, key.lower())
+                _press(daemon, key.lower().replace("=", "+"))
             display.update(_view(daemon, powers), refresh=True)

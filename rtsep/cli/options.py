@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Option
 
@@ -32,7 +32,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[option.type | None, Option(help=meaning(name))],
+            annotation=Annotated[cast(Any, option.type) | None, Option(help=meaning(name))],
         )
         for name, option in OPTIONS.items()
     ]

@@ -17,7 +17,7 @@ MEL_BANDS = 80  # of Virtanen and Cemgil's front end
 @cache
 def spreading() -> Floats:
     """(BANDS, BINS): interpolates a value for each band into one for each bin."""
-    centres = np.concatenate([np.arange(SINGLE), np.geomspace(SINGLE, BINS - 7, WIDE)])
+    centres = np.concatenate([np.arange(SINGLE, dtype=float), np.geomspace(SINGLE, BINS - 7, WIDE)])
     return np.array([np.interp(np.arange(BINS), centres, row) for row in np.eye(BANDS)], np.float32)
 
 

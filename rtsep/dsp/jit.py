@@ -20,7 +20,8 @@ intrinsic: Any = numba.extending.intrinsic  # whose own annotations miscount the
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not the whole of fastmath: the engine must still be able to see a NaN.
-_OPTIONS = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy", "_nrt": False}
+_njit: Any = numba.njit
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy", "_nrt": False}
 
 
 @cache
@@ -64,13 +65,13 @@ event.register("numba:compile", _Announcer())
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def entry(function: Function) -> Function:
     """Compile and cache a kernel that Python calls. It runs without the GIL."""
     with _own_cache():
-        return cast(Function, numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+        return cast(Function, _njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def compile_for_c(function: Callable[..., Any], signature: Any) -> Any:

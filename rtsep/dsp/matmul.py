@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import typeof, types
 from numba.core import cgutils
 
 from rtsep.dsp.jit import intrinsic, kernel
@@ -107,11 +107,12 @@ def matmul(
     or the overlapping rows of a convolution need no copy.
     """
     shape = types.UniTuple(types.int64, 5)
-    inner = typing.resolve_function_type(types.Dispatcher(_matmul), (out, left, right, types.int64, shape), {})
+    dispatcher = typeof(_matmul)
+    inner = typing.resolve_function_type(dispatcher, (out, left, right, types.int64, shape), {})
 
     # An intrinsic, so that constant arguments do not each compile their own copy.
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        call = context.get_function(types.Dispatcher(_matmul), inner)
+        call = context.get_function(dispatcher, inner)
         return call(builder, [*args[:4], context.make_tuple(builder, shape, args[4:])])
 
     return types.void(out, left, right, *[types.int64] * 6), emit

@@ -131,7 +131,7 @@ register_model(_StructType)(models.OpaqueModel)
 class _Fields(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
         return struct.fields.get(name)
 
 

@@ -33,10 +33,10 @@ class Buffering:
         rate = route.input.rate
         if route.input.jack:
             block = wiring.block or portaudio.jack_period(route.input.index)
-            latency, cushion = 0.0, 2 * block
+            latency, cushion = 0.0, 3 * block
         else:
-            block = wiring.block or rate // 200
-            latency, cushion = float(os.environ.get("LAT", 3)) * block / rate, round(0.01 * rate)
+            block = wiring.block or 1 << (rate // 180).bit_length() - 1  # 256 frames at 48 kHz, a divisor of the hop
+            latency, cushion = float(os.environ.get("LAT", 2)) * block / rate, round(0.015 * rate)
         return cls(block, latency, cushion if wiring.cushion is None else round(wiring.cushion * rate / 1000))
 
 
@@ -87,7 +87,7 @@ class Pipeline:
     ) -> None:
         """Start the audio. A `tape` is played to the monitor, and what the worker puts out is recorded over it."""
         self.route, self.rate, self.buffering = route, route.input.rate, Buffering.of(route, wiring)
-        self.capture = Capture(self.rate, min(2, route.input.channels))
+        self.engine, self.capture = engine, Capture(self.rate, min(2, route.input.channels))
         rates = {role: self._output_rate(device) for role, device in route.outputs.items()}
         self.playbacks = {role: self._playback(route.outputs[role], rate) for role, rate in rates.items()}
         if tape is not None:
@@ -95,7 +95,7 @@ class Pipeline:
         rings = {role: playback.playout.ring for role, playback in self.playbacks.items()}
         self.worker = Worker(self.capture, engine, timing, rings.get("virtual"), rings.get("monitor"))
         self.worker.guarded = route.monitor is not None and tape is None
-        self.engine, self.output_rates = engine, rates
+        self.output_rates = rates
         self.engines, self.real_time = [engine], False
         self._thread = threading.Thread(target=worker.work, args=(self.worker,), name="worker", daemon=True)
         self._streams: dict[str, portaudio.Stream] = {}
@@ -123,7 +123,7 @@ class Pipeline:
         return self.rate if same else device.rate
 
     def _playback(self, device: Device, rate: int) -> Playback:
-        playout = Playout(self.rate, rate, self.buffering.block, self.buffering.cushion)
+        playout = Playout(self.rate, rate, self.buffering.block, self.engine.stft.hop, self.buffering.cushion)
         return Playback(playout, 1 if device.served else min(2, device.channels))
 
     def close(self) -> None:
@@ -137,6 +137,8 @@ class Pipeline:
         """Have the worker fade over to another engine, once the last such change is `settled`."""
         self.engines = [self.engine, engine]  # the worker is still using the old one
         self.worker.incoming = self.engine = engine
+        for playback in self.playbacks.values():
+            playback.playout.expect_hops_of(engine.stft.hop)
         worker.signal(self.worker, worker.CHANGING)
 
     @property

@@ -78,7 +78,7 @@ class Server:
         except OSError:
             raise ServerGone("there is no PulseAudio or PipeWire: libpulse is not installed") from None
         self._errors = pulsectl.PulseError, pulsectl.PulseDisconnected
-        self._stop_listening, self._view = pulsectl.PulseLoopStop, None
+        self._stop_listening, self._view, self._outdated = pulsectl.PulseLoopStop, View([], 0, {}), True
         pulsectl.PulsePortInfo._init_from_struct = _keep_port_type
         self.pulse = pulsectl.Pulse("rtsep", connect=False)
         try:
@@ -110,8 +110,6 @@ class Server:
             with self.errors():
                 self.pulse.event_listen(seconds)
 
-    _outdated = True
-
     def view(self, fresh: bool = False) -> View:
         if fresh or self._outdated:
             self._outdated = False
@@ -139,7 +137,7 @@ class Server:
             if owner == str(os.getpid()):
                 streams[role] = index
         virtual = sources.get(VIRTUAL_SOURCE)
-        listeners = sum(bool(virtual) and one.source == virtual.index and not one.corked for one in recorders)
+        listeners = sum(virtual is not None and one.source == virtual.index and not one.corked for one in recorders)
         return View(devices, listeners, streams)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from rtsep.dsp.memory import Doubles, Floats
+from rtsep.dsp.nmf import normalised
 
 Pair = tuple[Doubles, Doubles]
 
@@ -35,9 +36,8 @@ def k_means(points: Floats, count: int, rng: np.random.Generator, iterations: in
 
 def whole_spectra(bands: Floats, count: int, rng: np.random.Generator, iterations: int = 10) -> Floats:
     """Typical shapes among (frames, bands), clustered by Hellinger distance, which is close to KL."""
-    return (
-        np.square(k_means(np.sqrt(bands / (bands.sum(axis=1, keepdims=True) + 1e-30)), count, rng, iterations)) + 1e-9
-    )
+    roots = np.sqrt(normalised(bands))
+    return np.maximum(np.square(k_means(roots, count, rng, iterations)), np.float32(1e-9))
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,10 @@ def through_microphone(rng: Generator, pair: Floats) -> Floats:
 
 def noisy_speech(rng: Generator, corpus: Corpus, length: int) -> Floats:
     """(2, length): the clean speech and the mixture."""
-    kind = rng.random()
-    clean = speech(rng, corpus, length) if kind > 0.04 else np.zeros(length, np.float32)
+    kind, droning = rng.random(), rng.random() < 0.045
+    clean = speech(rng, corpus, length) if kind > (0.4 if droning else 0.04) else np.zeros(length, np.float32)
     snr_db = rng.uniform(20, 60) if kind > 0.88 else rng.uniform(-7, 19)
-    return through_microphone(rng, np.stack([clean, clean + noise(rng, corpus, length) * 10 ** (-snr_db / 20)]))
+    background = unit(sounds.drone(rng, length)) if droning else noise(rng, corpus, length)
+    if droning and rng.random() < 0.3:
+        background *= switched(rng, length)
+    return through_microphone(rng, np.stack([clean, clean + background * 10 ** (-snr_db / 20)]))

@@ -76,6 +76,15 @@ def hum(rng: Generator, length: int) -> Wave:
     return _with_hiss(rng, _buzz(rng, np.full(length, pitch)), 0.001)
 
 
+def drone(rng: Generator, length: int) -> Wave:
+    """A hum at the pitch of a voice, with little or no hiss: only its steadiness tells it from a held vowel."""
+    pitch = rng.choice([50, 60, 100, 120]) if rng.random() < 0.25 else log_uniform(rng, 80, 500)
+    sound, hiss = _buzz(rng, np.full(length, pitch)), coloured(rng, length)
+    shaped = signal.lfilter([1], np.poly(0.9 * np.exp(rng.uniform(0.1, 1.2) * np.array([1j, -1j]))).real, sound)
+    sound = shaped if rng.random() < 0.3 else sound
+    return sound / sound.std() + hiss / hiss.std() * log_uniform(rng, 1e-4, 0.2)
+
+
 def machine(rng: Generator, length: int) -> Wave:
     """Fans, drums and rails: noise that beats at a regular rate, over a hum."""
     beat = np.sin(2 * np.pi * log_uniform(rng, 0.7, 40) * np.arange(length) / RATE)

@@ -18,7 +18,6 @@ class Tally(Struct):
     """What a callback counts, for others to read."""
 
     calls: int
-    block: int
     xruns: int  # as the device reports them
     delay: float  # the device's own, in seconds
     scratch: Ints
@@ -28,9 +27,8 @@ class Tally(Struct):
 
 
 @kernel
-def _count(tally: Tally, frames: int, flags: int, delay: float) -> None:
+def _count(tally: Tally, flags: int, delay: float) -> None:
     tally.calls += 1
-    tally.block = frames
     tally.xruns += flags & _XRUN_FLAGS != 0
     if 0 <= delay < 4:  # some host APIs give nonsense
         tally.delay += (delay - tally.delay) / min(tally.calls, 64)
@@ -41,6 +39,7 @@ class Capture(Struct):
     wake: Semaphore
     tally: Tally
     rate: int
+    block: int  # frames in the last callback
 
     def __init__(self, rate: int, channels: int) -> None:
         self.ring, self.wake, self.tally, self.rate = Ring(2 * rate, channels), Semaphore(), Tally(), rate
@@ -48,6 +47,7 @@ class Capture(Struct):
 
 @kernel
 def take_in(state: Capture, samples: Floats, frames: int, now: int) -> None:
+    state.block = max(frames, 1)
     write(state.ring, samples, frames, now - int((state.ring.words[WRITTEN] + frames) * (1e9 / state.rate)))
     post(state.wake)
 
@@ -55,7 +55,7 @@ def take_in(state: Capture, samples: Floats, frames: int, now: int) -> None:
 @c_function
 def capture_callback(samples: Floats, _: Floats, frames: int, times: Doubles, flags: int, state: Capture) -> int:
     take_in(state, samples, frames & _LONG, nanoseconds(state.tally.scratch))
-    _count(state.tally, frames & _LONG, flags, times[_CURRENT_TIME] - times[_ADC_TIME])
+    _count(state.tally, flags, times[_CURRENT_TIME] - times[_ADC_TIME])
     return _CONTINUE
 
 
@@ -85,5 +85,5 @@ def playback_callback(_: Floats, out: Floats, frames: int, times: Doubles, flags
     for n in range(frames - 1, -1, -1):
         for channel in range(channels - 1, -1, -1):
             out[n * channels + channel] = out[n] if n < audible else 0
-    _count(state.tally, frames, flags, times[_DAC_TIME] - times[_CURRENT_TIME])
+    _count(state.tally, flags, times[_DAC_TIME] - times[_CURRENT_TIME])
     return _CONTINUE

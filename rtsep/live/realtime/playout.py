@@ -5,6 +5,8 @@ smoothly even though frames come in blocks. A small error in it is paid off by r
 fast or slow; a large one, or an empty ring, by a fade and a fresh start at the target.
 """
 
+import math
+
 import numpy as np
 
 from rtsep.dsp.jit import kernel
@@ -44,23 +46,28 @@ class Playout(Struct):
     filters: Floats
     piece: Floats
 
-    def __init__(self, rate: int, out_rate: int, in_block: int, cushion: int) -> None:
-        """`cushion` is how late, in frames, the worker may be."""
+    def __init__(self, rate: int, out_rate: int, block: int, hop: int, cushion: int) -> None:
+        """The input comes in blocks and the worker's output in hops. `cushion` is how late that may be, in frames."""
         self.rate, self.step = rate, round(_ONE * rate / out_rate)
         self.reach = padded(min(32, rate // 500) if rate <= out_rate else rate // 500 - 7) // 2
-        self.margin = in_block + cushion + self.reach + 2
-        self.tolerance, self.jump = max(cushion // 4, rate // 4000), max(in_block, rate // 100)
+        self._block, self._cushion = block, cushion
+        self.expect_hops_of(hop)
+        self.tolerance, self.jump = max(cushion // 4, rate // 4000), max(block, rate // 100)
         self.fade = round(_FADE_SECONDS * rate)
-        self.ring = Ring(2 * rate + self.margin)
+        self.ring = Ring(2 * rate + block + cushion)
         offsets = np.arange(1 - self.reach, self.reach + 1) - np.linspace(0, 1, _PHASES + 1)[:, None]
         cutoff = 1 if rate <= out_rate else 0.95 * out_rate / rate
         filters = np.sinc(cutoff * offsets) * np.i0(8 * np.sqrt(1 - (offsets / self.reach) ** 2))
         self.filters = aligned(filters / filters.sum(axis=1, keepdims=True))
         self.piece = zeros(_PIECE * (self.step // _ONE + 2) + 2 * self.reach)
 
+    def expect_hops_of(self, hop: int) -> None:
+        """A hop may have to wait for the rest of the block that completes it."""
+        self.margin = self._block - math.gcd(self._block, hop) + self._cushion + self.reach + 2
+
     @property
     def delay(self) -> float:
-        """Seconds from a block's arrival to its being played."""
+        """Seconds that buffering adds to the engine's latency."""
         return (self.margin + self.error) / self.rate
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from rtsep.dsp.engine import Engine, run, usable
 from rtsep.dsp.fastmath import at_least, at_most
 from rtsep.dsp.jit import entry, kernel
-from rtsep.dsp.memory import Floats, Ints, Struct, f32, zeros
+from rtsep.dsp.memory import Floats, Ints, Struct, copy, f32, zeros
 from rtsep.live.realtime.atomics import load_acquire, store_release
 from rtsep.live.realtime.callbacks import Capture
 from rtsep.live.realtime.downmix import Downmix, downmix
@@ -43,7 +43,7 @@ class Worker(Struct):
     capture: Capture
     engine: Engine
     incoming: Engine  # while CHANGING is set
-    warmed: int
+    warmed: int  # frames that it has heard, plus one
     virtual: Outlet
     monitor: Outlet
     downmix: Downmix
@@ -53,6 +53,7 @@ class Worker(Struct):
     meter: Ring  # the mono input, for display
     muted: int  # may be changed from any thread
     position: int
+    ahead: int  # frames of output sent beyond `position`
     blank: int  # frames of output that still hold audio from before a break
     last_wake: int
     settling_since: int
@@ -68,6 +69,7 @@ class Worker(Struct):
         self, capture: Capture, engine: Engine, timing: Timing, virtual: Ring | None, monitor: Ring | None
     ) -> None:
         self.capture, self.engine, self.timing, self.blank = capture, engine, timing, engine.latency
+        self.ahead = engine.stft.hop - engine.filled
         self.virtual, self.monitor = Outlet(), Outlet()
         for outlet, ring in (self.virtual, virtual), (self.monitor, monitor):
             if ring:
@@ -78,20 +80,26 @@ class Worker(Struct):
 
 
 @kernel
-def _denoise(state: Worker, frames: int) -> None:
-    """Run the engine, and any that is about to take its place."""
-    run(state.engine, state.clean, state.mono, frames)
-    if load_acquire(state.control, CHANGING):
-        run(state.incoming, state.spare, state.mono, frames)
-        rate = state.capture.rate
-        start, glide = state.incoming.latency + _WARM_UP_SECONDS * rate, _GLIDE_SECONDS * rate
+def _take_ready(state: Worker) -> int:
+    """Copy to `clean` all the output that is ready, faded over to any incoming engine, and return how much it is."""
+    engine, rate = state.engine, state.capture.rate
+    frames = engine.stft.hop - engine.filled
+    copy(state.clean, engine.stft.ready[engine.filled :], frames)
+    # An engine whose hops end where blocks do has its output ready soonest.
+    if not state.warmed and load_acquire(state.control, CHANGING) and state.position % state.capture.block == 0:
+        state.warmed = 1
+    if state.warmed:
+        incoming = state.incoming
+        frames, ready = min(frames, incoming.stft.hop - incoming.filled), incoming.stft.ready[incoming.filled :]
+        start, glide = incoming.latency + _WARM_UP_SECONDS * rate, _GLIDE_SECONDS * rate
         for n in range(frames):
             share = at_most(at_least((state.warmed + n - start) / glide, 0), 1)
-            state.clean[n] += share * (state.spare[n] - state.clean[n])
+            state.clean[n] += share * (ready[n] - state.clean[n])
         state.warmed += frames
         if state.warmed >= start + glide:
-            state.engine, state.warmed = state.incoming, 0
+            state.engine, state.warmed = incoming, 0
             store_release(state.control, CHANGING, 0)
+    return frames
 
 
 @kernel
@@ -124,7 +132,7 @@ def _send(state: Worker, outlet: Outlet, frames: int, audible: bool) -> None:
 @kernel
 def _stale(state: Worker, end: int, now: int) -> bool:
     """After a freeze, devices deliver their backlog in a rush. It is stale until frames come at their natural pace."""
-    rate, block = state.capture.rate, state.capture.tally.block
+    rate, block = state.capture.rate, state.capture.block
     gap, state.last_wake = (now - state.last_wake) * 1e-9 if state.last_wake else 0.0, now
     if max(gap, (end - state.position) / rate) > _FREEZE_SECONDS + block / rate:
         state.settling_since, state.settling_from = now, end
@@ -135,33 +143,48 @@ def _stale(state: Worker, end: int, now: int) -> bool:
 
 
 @kernel
+def _put_out(state: Worker) -> None:
+    """Send a hop the moment that it is finished, which is up to a hop before `run` would hand it over."""
+    frames = state.ahead = _take_ready(state)
+    audible, state.blank = state.blank <= 0 and not state.muted, state.blank - frames
+    if state.guarded and audible:
+        fetch(state.meter, state.raw, state.meter.words[WRITTEN] - frames, frames)
+        watch(state.guard, state.raw, state.clean, frames)
+    _send(state, state.virtual, frames, audible)
+    _send(state, state.monitor, frames, audible and state.guard.verdict == CLEAR)
+
+
+@kernel
+def _take_in(state: Worker, frames: int) -> None:
+    ring = state.capture.ring
+    fetch(ring, state.raw, state.position, frames)
+    if ring.channels == 2:
+        downmix(state.downmix, state.mono, state.raw, frames)
+    else:
+        for n in range(frames):
+            state.mono[n] = usable(state.raw[n])
+    write(state.meter, state.mono, frames, 0)
+    release(state.meter, state.meter.words[WRITTEN])
+    run(state.engine, state.spare, state.mono, frames)
+    if state.warmed:
+        run(state.incoming, state.spare, state.mono, frames)
+    state.position, state.ahead = state.position + frames, state.ahead - frames
+
+
+@kernel
 def catch_up(state: Worker, now: int) -> None:
     """Process all that has been captured."""
-    ring = state.capture.ring
-    end = written(ring)
+    end = written(state.capture.ring)
     if _stale(state, end, now):
         state.position, state.blank = end, state.engine.latency
         state.virtual.gain = state.monitor.gain = 0
     while state.position < end:
-        began, engine = nanoseconds(state.scratch), state.engine
-        frames = min(end - state.position, engine.stft.hop - engine.filled)
-        fetch(ring, state.raw, state.position, frames)
-        if ring.channels == 2:
-            downmix(state.downmix, state.mono, state.raw, frames)
-        else:
-            for n in range(frames):
-                state.mono[n] = usable(state.raw[n])
-        _denoise(state, frames)
-        audible = state.blank <= 0 and not state.muted
-        if state.guarded and audible:
-            watch(state.guard, state.mono, state.clean, frames)
-        _send(state, state.virtual, frames, audible)
-        _send(state, state.monitor, frames, audible and state.guard.verdict == CLEAR)
-        write(state.meter, state.mono, frames, now)
-        release(state.meter, state.meter.words[WRITTEN])
-        state.position, state.blank = state.position + frames, state.blank - frames
+        began, engine, frames = nanoseconds(state.scratch), state.engine, min(end - state.position, state.ahead)
+        _take_in(state, frames)
+        if state.ahead == 0:
+            _put_out(state)
         _time(state.timing, nanoseconds(state.scratch) - began, frames, engine, state.capture.rate)
-    release(ring, end)
+    release(state.capture.ring, end)
 
 
 @entry
