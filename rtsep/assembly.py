@@ -76,7 +76,9 @@ class Blueprint:
         generic, gate = shipped.speech(), None
         if self.voice:
             gate = VoiceGate(shipped.network("voice"), self.voice.spectra, generic.spectra, bands_within(bins))
-        nmf = GuidedNmf(generic.atoms[:, 0, :bins], self.noise_atoms(1, bins)[:, 0], settings)
+        nmf = GuidedNmf(
+            generic.atoms[:, 0, :bins], generic.shape[:, 0, :bins], self.noise_atoms(1, bins)[:, 0], settings
+        )
         return Refiner(shipped.network(settings.preset), nmf, gate, settings.hops_per_frame)
 
     def build(self, rate: int, channels: int) -> Engine:

@@ -74,7 +74,8 @@ def test_a_file_keeps_its_form(cli, noisy, name, container, subtype, rate, chann
         for fact in "format", "subtype", "samplerate", "channels", "frames", "title":
             assert getattr(after, fact) == getattr(before, fact)
         expected = rtsep.denoise(before.read(), rate)
-        assert decibels(after.read() - expected, expected) < (-60 if subtype[-2:] in ("16", "24", "32", "AT") else -10)
+        exact = subtype in ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
+        assert decibels(after.read() - expected) < (-100 if exact else decibels(expected) - 10)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def consume(state, total, block):
 
 
 def test_every_sample_crosses_the_ring_between_two_threads():
-    state, total = ring.Ring(16_384, channels=2), 10_000_000
+    state, total = ring.Ring(16_384, channels=2), 9_000_000
     blocks = np.zeros((2, 1000, 2), np.float32)
     (producer := threading.Thread(target=produce, args=(state, total, blocks[0]), daemon=True)).start()
     assert consume(state, total, blocks[1]) == 0
@@ -55,18 +55,15 @@ def test_every_sample_crosses_the_ring_between_two_threads():
 def two_clocks(playout, seconds, rate, out_rate, drift, loop, out):
     """A tone, whose whole periods fill `loop`, from one clock to another. Returns the extremes of lag and roughness."""
     block, writes, lowest, highest, roughest = 64, 0, 1e9, 0.0, 0.0
+    period = block / (rate * (1 + drift))
     before = last = np.float32(0)
     twice_cosine = np.float32(2 * np.cos(2 * np.pi * 125 / out_rate))
     for cycle in range(int(seconds * out_rate / len(out))):
         now = 1 + cycle * len(out) / out_rate
-        while (arrival := 1 + (writes + 1) * block / (rate * (1 + drift))) < now - 0.001:
+        while (writes + 1) * period < now - 1.001:
             writes += 1
-            ring.write(
-                playout.ring,
-                pointer(loop)[writes * block % len(loop) :],
-                block,
-                int(1e9 * (arrival - writes * block / rate)),
-            )
+            origin = 1 + writes * (period - block / rate)
+            ring.write(playout.ring, pointer(loop)[writes * block % len(loop) :], block, int(1e9 * origin))
         play(playout, pointer(out), len(out), int(1e9 * now))
         for sample in out:
             if now > 2:

@@ -11,6 +11,7 @@ from scipy.signal import resample_poly
 
 import rtsep
 from rtsep.dsp import unmix
+from rtsep.dsp.nmf import normalised
 from rtsep.measure.scores import si_sdr
 from rtsep.training.sources import learn
 from tests.listening import hiss
@@ -65,13 +66,16 @@ def test_off_line_semi_supervised_nmf(cli, models, clean):
     assert si_sdr(clean, out) > si_sdr(clean, noisy) + 3
 
 
-def test_live_adaptation_moves_the_speech_atoms_towards_the_talker(clean):
-    def misfit(adaptation):
-        engine = rtsep.Denoiser(16_000, "classic", adaptation=adaptation)
-        engine.process(np.tile(clean, 2))
-        return -si_sdr(clean[:-512], engine.process(clean)[512:])
-
-    assert misfit(1) < misfit(0) - 0.3
+@pytest.mark.parametrize("preset", ["classic", "default"])
+def test_live_adaptation_moves_the_speech_atoms_and_the_priors_bring_them_back(clean, preset):
+    engine = rtsep.Denoiser(16_000, preset, adaptation=1)
+    stage = engine._engine._stage
+    atoms = (stage.nmf if preset == "classic" else stage.nmf.speech).atoms[:50]
+    start, distances = atoms.copy(), []
+    for audio in np.tile(clean, 2), np.zeros(200 * 16_000):
+        engine.process(audio)
+        distances.append(np.abs(normalised(atoms) - start).sum(axis=1).mean())
+    assert distances[0] > 0.1 > 5 * distances[1]
 
 
 def test_evaluate(cli, clean):

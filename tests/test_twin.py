@@ -25,7 +25,7 @@ from rtsep.training.streams import Streams  # noqa: E402
 def test_the_refiner_equals_its_twin(noisy, preset):
     settings, audio, atoms = rtsep.Settings.of(preset), noisy[: 256 * 200], shipped.speech().atoms[:, 0]
     twin.load(network := twin.Refiner(), shipped.network(preset))
-    streams = Streams(1, settings.hops_per_frame, lambda: GuidedNmf(atoms, atoms[:0], settings))
+    streams = Streams(1, settings.hops_per_frame, lambda: GuidedNmf(atoms, atoms + 1, atoms[:0], settings))
     with torch.no_grad():
         chunks = [streams.run(network, torch.tensor(np.array([[part, part]])))[0][0] for part in np.split(audio, 4)]
     expected = torch.cat(chunks).numpy()[: -streams.hop]

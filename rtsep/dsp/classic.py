@@ -7,14 +7,15 @@ import numpy as np
 from rtsep.dsp.bands import WIDTH
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.memory import Floats, Ints, Struct, aligned, c_function, copy, f32, zeros
-from rtsep.dsp.nmf import Nmf, anchor, estimate, refresh, set_frame, update_activations, update_atoms
-from rtsep.dsp.priors import Prior, adapt_atoms
+from rtsep.dsp.nmf import Nmf, anchor, estimate, normalised, refresh, set_frame, update_activations, update_atoms
+from rtsep.dsp.priors import Prior, keep_adapting
 from rtsep.dsp.stft import Stft, analyse, apply_gains, overlap_add, spectrum
 from rtsep.settings import Settings
 
 _DRAWS = 251  # random starting columns, drawn once and used in turn
-_ADAPT_EVERY = 16  # frames
-_ADAPT_MEMORY = 0.99  # for each of those: about 25 s
+# After one iteration the start still acts as a prior. This share of it goes to the noise, and the
+# rest to the speech atoms as they were used in training.
+_NOISE_SHARE = 0.42
 
 
 class Classic(Struct):
@@ -22,8 +23,6 @@ class Classic(Struct):
 
     nmf: Nmf  # the window, a ring
     prior: Prior
-    adaptation: float
-    level: float
     separating: int  # channel n gets source n, instead of all getting the first
     bins: int
     count: int  # frames so far
@@ -51,14 +50,16 @@ class Classic(Struct):
         nmf.regularise(
             len(fixed) if separating else len(sources[0]), settings.sparsity, settings.continuity, settings.relaxation
         )
-        self.prior, self.adaptation = Prior(nmf, shape.reshape(len(shape), -1), _ADAPT_MEMORY), settings.adaptation
+        self.prior = Prior(nmf, shape.reshape(len(shape), -1), settings.adaptation)
         self.delay, self.iterations = settings.delay, settings.iterations
         sizes = np.array([len(source) for source in sources], np.int64)
         sizes[-1] += len(learnt)
         self.bounds = np.concatenate([[0], np.cumsum(sizes)])
-        # After one iteration the start still acts as a prior, so each source gets an equal share of it.
-        draws = [rng.uniform(0.1, 1, (_DRAWS, size)) for size in sizes]
-        shares = [draw / draw.sum(axis=1, keepdims=True) / len(sizes) for draw in draws]
+        usage = [len(source) * normalised(source.sum(axis=(1, 2))) for source in sources]
+        usage[-1] = np.append(usage[-1], np.ones(len(learnt), np.float32))
+        portions = np.full(len(sizes), 1 / len(sizes)) if separating else [1 - _NOISE_SHARE, _NOISE_SHARE]
+        draws = [rng.uniform(0.7, 1.3, (_DRAWS, len(used))) * used for used in usage]
+        shares = [portion * normalised(draw) for portion, draw in zip(portions, draws, strict=True)]
         self.draws = aligned(np.concatenate(shares, axis=1), _DRAWS, nmf.stride)
         self.magnitudes, self.part, self.whole, self.gains = (zeros(nmf.width + WIDTH) for _ in range(4))
         self.separating, self.filter_hop = separating, _filter_hop()
@@ -95,10 +96,7 @@ def _factorise(state: Classic, stft: Stft) -> None:
         update_activations(nmf, 0, nmf.frames)
         update_atoms(nmf)
     state.count += 1
-    if state.adaptation:
-        state.level += (total - state.level) / f32(min(state.count, 8 * _ADAPT_EVERY))
-        if state.count % _ADAPT_EVERY == 0:
-            adapt_atoms(nmf, state.prior, f32(state.adaptation * _ADAPT_EVERY * nmf.bins / nmf.frames) / state.level)
+    keep_adapting(nmf, state.prior, total)
 
 
 @kernel

@@ -44,8 +44,8 @@ def _mix_in_dry(engine: Engine) -> None:
             stft.history[channel * stft.kept + stft.size - 2 * stft.hop :],
         )
         for n in range(stft.hop):
-            dry = start + slope * f32(np.int32(n))
-            ready[n] = dry * original[n] + (f32(1) - dry) * ready[n]
+            wet = f32(1) - start - slope * f32(np.int32(n))
+            ready[n] = original[n] + wet * (ready[n] - original[n]) if wet else original[n]
 
 
 @kernel

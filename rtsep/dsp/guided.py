@@ -21,6 +21,7 @@ from rtsep.dsp.nmf import (
     update_activations,
     update_atoms,
 )
+from rtsep.dsp.priors import Prior, keep_adapting
 from rtsep.settings import Settings
 
 HINTS = 4
@@ -31,6 +32,7 @@ _LEAST_WEIGHT = f32(1e-3)
 class GuidedNmf(Struct):
     noise: Nmf  # the sliding window, a ring
     speech: Nmf  # one frame; its last atom is the noise estimate
+    prior: Prior
     newest: int
     delay: int
     iterations: int
@@ -39,14 +41,15 @@ class GuidedNmf(Struct):
     speech_part: Floats
     usual_noise: Floats
 
-    def __init__(self, speech: Floats, noise: Floats, settings: Settings) -> None:
-        """`speech` and `noise` are fixed atoms, (atoms, bins), on the bins that the audio has."""
+    def __init__(self, speech: Floats, shape: Floats, noise: Floats, settings: Settings) -> None:
+        """Fixed `speech` atoms with their Gamma `shape`, and fixed `noise` atoms: (atoms, the audio's bins)."""
         bins = speech.shape[1]
         pool = pooling()[:bins, : bands_within(bins)]
         start = np.random.default_rng(settings.seed).uniform(0.5, 1.5, (settings.noise_components, pool.shape[1]))
         self.noise = Nmf(noise @ pool, start.astype(np.float32), settings.window, weighted=True)
         self.speech = Nmf(speech @ pool, np.ones((1, pool.shape[1]), np.float32), 1)
         self.speech.regularise(len(speech), settings.sparsity, settings.continuity, settings.relaxation)
+        self.prior = Prior(self.speech, shape @ pool, settings.adaptation)
         self.delay, self.iterations = settings.delay, settings.iterations
         self.magnitudes = zeros(settings.window, BANDS)
         self.noise_part, self.speech_part, self.usual_noise = zeros(BANDS), zeros(BANDS), zeros(BANDS)
@@ -84,6 +87,7 @@ def _explain_speech(state: GuidedNmf, magnitudes: Floats) -> None:
         speech.activations[speech.fixed] = noise_total
         update_activations(speech, 0, 1)
     copy(state.speech_part, speech.fixed_part, speech.bins)
+    keep_adapting(speech, state.prior, total)
 
 
 @kernel

@@ -141,7 +141,10 @@ class Runner:
 
     def run(self, job: Job) -> None:
         self._check([job])
-        self._run(job)
+        try:
+            self._run(job)
+        except BrokenPipeError:  # the next program has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def run_all(self, jobs: list[Job]) -> Iterator[RtsepError]:
         """Spread the jobs over the cores, yielding the error of each that fails. The engine releases the GIL."""

@@ -36,7 +36,7 @@ class Buffering:
             latency, cushion = 0.0, 3 * block
         else:
             block = wiring.block or 1 << (rate // 180).bit_length() - 1  # 256 frames at 48 kHz, a divisor of the hop
-            latency, cushion = float(os.environ.get("LAT", 2)) * block / rate, round(0.015 * rate)
+            latency, cushion = 3 * block / rate, round(0.009 * rate)
         return cls(block, latency, cushion if wiring.cushion is None else round(wiring.cushion * rate / 1000))
 
 

@@ -28,10 +28,13 @@ def find_delays(probe: Floats, returned: Floats, segment: int, longest: int) -> 
     """How many samples late each segment of the probe is in what returned, for those that are clearly there."""
     delays = []
     for start in range(0, len(probe) - segment + 1, segment):
-        likeness = np.abs(
-            correlate(returned[start : start + segment + longest], probe[start : start + segment], "valid")
-        )
-        if likeness.max() > _CLEAR_PEAK * np.sqrt(np.mean(np.square(likeness))):
+        stretch = returned[start : start + segment + longest].astype(np.float64)
+        energy = np.cumsum(np.square(np.pad(stretch, (1, 0))))
+        # Against the energy under each lag, so that the edge of a burst or a gap is no match.
+        energy = energy[segment:] - energy[:-segment] + 0.05 * energy[-1] * segment / len(stretch) + 1e-20
+        likeness = np.abs(correlate(stretch, probe[start : start + segment], "valid")) / np.sqrt(energy)
+        chance = np.sqrt(np.mean(np.square(probe[start : start + segment])))
+        if likeness.max() > _CLEAR_PEAK * chance:
             delays.append(int(likeness.argmax()))
     return delays
 

@@ -69,7 +69,8 @@ def bss_eval(clean: Floats, estimate: Floats, mixture: Floats | None) -> Scores:
         return dict.fromkeys(names)
     references = np.array([clean, *interference], np.float64)
     estimates = np.array([estimate] * len(references), np.float64)
-    found = bss_eval_sources(references, estimates, compute_permutation=False, clamp_db=_CEILING_DB, load_diag=1e-10)
+    # Every row is the same estimate, so the first result is its score against the speech.
+    found = bss_eval_sources(references, estimates, clamp_db=_CEILING_DB, load_diag=1e-10)
     return {name: float(values[0]) for name, values in zip(names, found, strict=False)}
 
 

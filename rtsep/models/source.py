@@ -14,7 +14,7 @@ from rtsep.settings import LONGEST_SPAN, MOST_COMPONENTS
 
 @dataclass(frozen=True)
 class SourceModel:
-    atoms: Floats  # (components, span, bins): the mean of each atom's prior
+    atoms: Floats  # (components, span, bins): the mean of each atom's prior, scaled by how much the atom is used
     shape: Floats  # likewise: the Gamma shape k, so that the scale θ is atoms / k
     spectra: Floats  # (any, BANDS): typical whole spectra, which tell one voice from another
 

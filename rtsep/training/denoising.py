@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rtsep.dsp.guided import GuidedNmf
 from rtsep.dsp.memory import Floats
+from rtsep.models.source import SourceModel
 from rtsep.settings import Settings
 from rtsep.training.fit import Losses
 from rtsep.training.loss import enhancement_loss
@@ -28,19 +29,21 @@ def chunks(count: int, length: int, next_scene: Callable[[int], Floats]) -> Iter
         left = [scene[:, length:] for scene in left]
 
 
-def _varied_nmf(rng: Generator, speech_atoms: Floats) -> GuidedNmf:
+def _varied_nmf(rng: Generator, speech: SourceModel) -> GuidedNmf:
     """Mostly the presets' settings; sometimes others, so that users can change them."""
     options = {"noise_components": [1, 2, 8, 16], "window": [8, 20, 40, 128], "iterations": [1, 1, 3]}
     chosen = {name: rng.choice(values) for name, values in options.items()} if rng.random() < 0.25 else {}
-    return GuidedNmf(speech_atoms, speech_atoms[:0], Settings.of(seed=rng.integers(1 << 30), **chosen))
+    return GuidedNmf(
+        speech.atoms[:, 0], speech.shape[:, 0], speech.atoms[:0, 0], Settings.of(seed=rng.integers(1 << 30), **chosen)
+    )
 
 
 def denoising_losses(
-    rng: Generator, network: Refiner, corpus: Corpus, speech_atoms: Floats | None, hops_per_frame: int
+    rng: Generator, network: Refiner, corpus: Corpus, speech: SourceModel | None, hops_per_frame: int
 ) -> Losses:
-    """Without `speech_atoms`, the network is trained with no NMF inputs."""
+    """Without `speech`, the network is trained with no NMF inputs."""
     count, frames = (16, 64) if hops_per_frame == 1 else (8, 48)
-    streams = Streams(count, hops_per_frame, None if speech_atoms is None else lambda: _varied_nmf(rng, speech_atoms))
+    streams = Streams(count, hops_per_frame, None if speech is None else lambda: _varied_nmf(rng, speech))
 
     def next_scene(stream: int) -> Floats:
         scene = noisy_speech(rng, corpus, int(rng.choice([2, 3, 4, 4, 5, 8])) * frames * _FRAME)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
+from scipy.cluster.vq import vq
 
 from rtsep.dsp.memory import Doubles, Floats
 from rtsep.dsp.nmf import normalised
@@ -23,12 +24,21 @@ _FIRST_VARIANCE = 0.1
 LEAST_VARIANCE = 1e-4
 
 
-def k_means(points: Floats, count: int, rng: np.random.Generator, iterations: int = 10) -> Floats:
-    from scipy.cluster.vq import vq
+def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Random starting centres, each likelier the further it is from those before (k-means++)."""
+    lengths, chosen = np.square(points).sum(axis=1), [rng.integers(len(points))]
+    distances = np.full(len(points), np.inf)
+    while len(chosen) < count:
+        distances = np.minimum(
+            distances, np.abs(lengths + lengths[chosen[-1]] - 2 * (points @ points[chosen[-1]])) + 1e-9
+        )
+        chosen.append(rng.choice(len(points), p=distances / distances.sum()))
+    return points[chosen]
 
-    centres = points[rng.choice(len(points), count, replace=len(points) < count)]
+
+def k_means(points: Floats, centres: Floats, iterations: int = 10) -> Floats:
     for _ in range(iterations):
-        members = np.eye(count, dtype=np.float32)[vq(points, centres, check_finite=False)[0]]
+        members = np.eye(len(centres), dtype=np.float32)[vq(points, centres, check_finite=False)[0]]
         sizes = members.sum(axis=0)[:, None]
         centres = np.where(sizes > 0, members.T @ points / np.maximum(sizes, 1), centres)
     return centres
@@ -37,7 +47,8 @@ def k_means(points: Floats, count: int, rng: np.random.Generator, iterations: in
 def whole_spectra(bands: Floats, count: int, rng: np.random.Generator, iterations: int = 10) -> Floats:
     """Typical shapes among (frames, bands), clustered by Hellinger distance, which is close to KL."""
     roots = np.sqrt(normalised(bands))
-    return np.maximum(np.square(k_means(roots, count, rng, iterations)), np.float32(1e-9))
+    start = roots[rng.choice(len(roots), count, replace=len(roots) < count)]
+    return np.maximum(np.square(k_means(roots, start, iterations)), np.float32(1e-9))
 
 
 @dataclass(frozen=True)
@@ -102,7 +113,8 @@ def fit_mixture(
     """The mean and variance (count, bins) of each component. `advance` gets each iteration's mean log-likelihood."""
     family = FAMILIES[method]
     statistics = np.concatenate(family.statistics(points), axis=1)
-    estimate = family.start(np.exp(k_means(np.log(points), count, rng)).astype(np.float64))
+    logs = np.log(points)
+    estimate = family.start(np.exp(k_means(logs, _spread_out(logs, count, rng))).astype(np.float64))
     weights = np.full(count, 1 / count)
     for iteration in range(ITERATIONS):
         first, second, rest = family.likelihood(*estimate)

@@ -76,8 +76,8 @@ class Run:
         def losses(rng: np.random.Generator) -> Losses:
             if isinstance(network, twin.VoiceGate):
                 return gating_losses(rng, network, self.corpus, self.dictionary.spectra)
-            atoms = self.dictionary.atoms[:, 0] if stage.nmf else None
-            return denoising_losses(rng, network, self.corpus, atoms, stage.hops_per_frame)
+            speech = self.dictionary if stage.nmf else None
+            return denoising_losses(rng, network, self.corpus, speech, stage.hops_per_frame)
 
         schedule = stage.schedule.scaled(self.length)
         bar = progress.add_task(name, total=schedule.steps)

@@ -40,7 +40,7 @@ def _nmf_atoms(frames: Floats, count: int, sparsity: float, rng: np.random.Gener
     nmf.regularise(count, sparsity)
     for iteration in offline.iterations(nmf, NMF_ITERATIONS):
         progress((iteration + 1) / NMF_ITERATIONS)
-    return nmf.atoms[:, : nmf.bins]
+    return nmf.atoms[:, : nmf.bins] * (normalised(nmf.activations[:, :count].mean(axis=0)) + np.float32(1e-6))[:, None]
 
 
 def learn(
@@ -80,7 +80,7 @@ def learn(
             mixtures.observations(points), method, components, rng, lambda _: progress(next(steps))
         )
         mean, shape = fitted[0].astype(np.float32), (fitted[0] ** 2 / fitted[1]).astype(np.float32)
-    atoms, shape = (values.reshape(components, span, -1) for values in (normalised(mean), shape / variance_scale))
+    atoms, shape = (values.reshape(components, span, -1) for values in (mean / mean.sum(), shape / variance_scale))
     return SourceModel(atoms, np.minimum(shape, np.float32(1e9)), typical)
 
 
