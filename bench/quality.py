@@ -31,7 +31,7 @@ def cost(name, audio):
 
 
 def ablation(run, test_set):
-    """Score the recipe's two short stages. The one without the NMF was trained on zeros, so its hint weights are idle."""
+    """Score the recipe's two short stages. The one without the NMF was trained with its hints at zero."""
     heading("network", "dev", "long recordings")
     for stage in "with-nmf", "without-nmf":
         weights = shipped.load_network(run / f"{stage}.npz")

@@ -1,3 +1,3 @@
-from rtsep.cli.main import main
+from rtsep.cli.main import main_and_exit
 
-main()
+main_and_exit()

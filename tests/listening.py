@@ -58,7 +58,8 @@ def added_delay_ms(server, before, after, seconds=1.5):
         for index, recorder in enumerate(recorders):
             selector.register(recorder.stdout, selectors.EVENT_READ, index)
         while min(map(len, sounds)) < 4 * RATE * seconds:
-            assert (ready := selector.select(5)), "a source gives no audio"
+            ready = selector.select(5)
+            assert ready, "a source gives no audio"
             for key, _ in ready:
                 sounds[key.data] += os.read(key.fd, 1 << 20)
                 origins[key.data].append(time.monotonic() - len(sounds[key.data]) / 4 / RATE)

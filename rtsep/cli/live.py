@@ -71,9 +71,9 @@ def _serve(wiring: "Wiring", options: dict[str, Any], duration: float | None, as
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN):
             signal.signal(getattr(signal, name), lambda *_: daemon.stopping.set())
-    deadline = carried.get("deadline", time.monotonic() + (math.inf if duration is None else duration))
     try:
         with daemon.running():
+            deadline = carried.get("deadline", time.monotonic() + (math.inf if duration is None else duration))
             if in_terminal:
                 from rtsep.cli.dashboard import watch
 

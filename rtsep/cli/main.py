@@ -4,12 +4,14 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import typer
 
 from rtsep.cli import control, files, live, models
 from rtsep.errors import RtsepError
+from rtsep.live import portaudio
 
 app = typer.Typer(
     help="Remove background noise from speech, live or in files.",
@@ -43,3 +45,19 @@ def main() -> None:
         sys.exit(f"rtsep: {error}")
     except MemoryError:
         sys.exit("rtsep: there is not enough memory")
+
+
+def main_and_exit() -> NoReturn:
+    """End without the interpreter's teardown, which frees what a stuck stream's thread is still running."""
+    code = 0
+    try:
+        main()
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        if isinstance(ending.code, str):
+            print(ending.code, file=sys.stderr)
+    with suppress(OSError):
+        sys.stderr.flush()
+        sys.stdout.flush()
+    portaudio.shut_down()
+    os._exit(code)

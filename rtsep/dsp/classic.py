@@ -58,7 +58,7 @@ class Classic(Struct):
         usage = [len(source) * normalised(source.sum(axis=(1, 2))) for source in sources]
         usage[-1] = np.append(usage[-1], np.ones(len(learnt), np.float32))
         portions = np.full(len(sizes), 1 / len(sizes)) if separating else [1 - _NOISE_SHARE, _NOISE_SHARE]
-        draws = [rng.uniform(0.7, 1.3, (_DRAWS, len(used))) * used for used in usage]
+        draws = [rng.uniform(0.7, 1.3, (_DRAWS, len(used))).astype(np.float32) * used for used in usage]
         shares = [portion * normalised(draw) for portion, draw in zip(portions, draws, strict=True)]
         self.draws = aligned(np.concatenate(shares, axis=1), _DRAWS, nmf.stride)
         self.magnitudes, self.part, self.whole, self.gains = (zeros(nmf.width + WIDTH) for _ in range(4))

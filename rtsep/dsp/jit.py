@@ -5,6 +5,7 @@ Kernels are built without numba's runtime, so one that tried to allocate would n
 
 import hashlib
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -29,15 +30,21 @@ def _cache_folder() -> str:
     """One folder for each state of the source: numba alone misses an edit to a callee's file."""
     package = Path(__file__).parent.parent
     sources = sorted([*package.glob("dsp/*.py"), *package.glob("live/realtime/*.py")])
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return str(platformdirs.user_cache_path("rtsep") / digest[:16])
+    digest = hashlib.sha256(b"".join([bytes(package), *(path.read_bytes() for path in sources)])).hexdigest()
+    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path()) / "rtsep"
+    return str(folder / f"{digest[:16]}-{numba.__version__}")
+
+
+def is_cached(module: str) -> bool:
+    """Whether any kernel of this module, named without its package, has been compiled."""
+    return any(Path(_cache_folder()).glob(f"*/{module}.*.nbc"))
 
 
 @contextmanager
 def _own_cache() -> Iterator[None]:
     config: Any = numba.config
     theirs = config.CACHE_DIR
-    config.CACHE_DIR = theirs or _cache_folder()
+    config.CACHE_DIR = _cache_folder()
     try:
         yield
     finally:
@@ -49,14 +56,14 @@ class _Announcer(event.Listener):
 
     def on_start(self, happening: Any) -> None:
         if happening.data["dispatcher"].py_func.__module__.startswith("rtsep."):
-            _announce()
+            announce()
 
     def on_end(self, happening: Any) -> None:
         pass
 
 
 @cache
-def _announce() -> None:
+def announce() -> None:
     logging.getLogger("rtsep").info("compiling for this machine; that happens once, and takes up to half a minute")
 
 

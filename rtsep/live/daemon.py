@@ -15,7 +15,7 @@ from rtsep.live.routing import Wiring
 from rtsep.live.session import Session
 from rtsep.live.supervisor import State, Supervisor
 
-_STOP_SECONDS = 0.9
+_STOP_SECONDS = 0.8
 _STUCK_SECONDS = 1.0
 
 
@@ -51,6 +51,8 @@ class Daemon:
             thread = threading.Thread(target=self._supervise, name="supervisor", daemon=True)
             thread.start()
             try:
+                while self._supervisor.state == State.STARTING and not self.stopping.wait(0.01):
+                    pass
                 yield self
             finally:
                 self.stopping.set()

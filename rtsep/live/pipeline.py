@@ -73,14 +73,6 @@ def open_stream(
     )
 
 
-def compile_kernels(engine: Engine) -> None:
-    """Have everything compiled, so that no stream is ever open while numba works."""
-    capture_callback(), playback_callback()
-    idle = Worker(Capture(8000, 1), engine, Timing(), None, None)
-    worker.signal(idle, worker.STOP)
-    worker.work(idle)
-
-
 class Pipeline:
     def __init__(
         self, route: Route, wiring: Wiring, engine: Engine, timing: Timing, tape: Floats | None = None
@@ -88,6 +80,7 @@ class Pipeline:
         """Start the audio. A `tape` is played to the monitor, and what the worker puts out is recorded over it."""
         self.route, self.rate, self.buffering = route, route.input.rate, Buffering.of(route, wiring)
         self.engine, self.capture = engine, Capture(self.rate, min(2, route.input.channels))
+        self.capture.lockstep = all(device.jack for device in (route.input, *route.outputs.values()))
         rates = {role: self._output_rate(device) for role, device in route.outputs.items()}
         self.playbacks = {role: self._playback(route.outputs[role], rate) for role, rate in rates.items()}
         if tape is not None:
@@ -124,7 +117,7 @@ class Pipeline:
 
     def _playback(self, device: Device, rate: int) -> Playback:
         playout = Playout(self.rate, rate, self.buffering.block, self.engine.stft.hop, self.buffering.cushion)
-        return Playback(playout, 1 if device.served else min(2, device.channels))
+        return Playback(self.capture, playout, 1 if device.served else min(2, device.channels))
 
     def close(self) -> None:
         for playback in self.playbacks.values():

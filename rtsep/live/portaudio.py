@@ -5,14 +5,16 @@ import ctypes
 import os
 import queue
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from rtsep.errors import RtsepError
 
-_CLOSE_SECONDS = 0.5
+_CLOSE_SECONDS = 0.4
 _closing: list[threading.Thread] = []
+_open: set["Stream"] = set()
 
 
 @cache
@@ -24,7 +26,7 @@ def _sounddevice() -> Any:
             "live audio needs PortAudio: install it with `apt install libportaudio2 libasound2-plugins`"
             " (Fedora: `dnf install portaudio alsa-plugins-pulseaudio`)"
         ) from None
-    # Its exit handler hangs or aborts once a server has gone away, and the system frees the devices anyway.
+    # Its own exit handler hangs or aborts once a server has gone away.
     atexit.unregister(sounddevice._exit_handler)
     # These libraries print from the audio thread. What matters is counted, so give them a handler that does nothing.
     for library, setter in ("libasound.so.2", "snd_lib_error_set_handler"), ("libjack.so.0", "jack_set_error_function"):
@@ -94,6 +96,7 @@ class Stream:
                 userdata=sd._ffi.cast("void*", state.address),
                 **parameters,
             )
+            _open.add(self)
         except sd.PortAudioError as error:
             raise RtsepError(f"cannot open the {kind} {name!r}: {error}") from None
         finally:
@@ -108,13 +111,24 @@ class Stream:
             raise RtsepError(f"cannot start {self._name!r}: {error}") from None
 
 
+def _close_patiently(closer: Callable[[], None]) -> None:
+    _closing.append(thread := threading.Thread(target=closer, daemon=True))
+    thread.start()
+    thread.join(_CLOSE_SECONDS)
+
+
+def shut_down() -> None:
+    """Leave the servers in good order, unless that would hang."""
+    if _sounddevice.cache_info().currsize and not wedged() and not _open:
+        _close_patiently(_sounddevice()._terminate)
+
+
 def close(streams: list[Stream]) -> None:
     """Close the streams, giving up the wait if their server does not answer."""
 
     def close_all() -> None:
         for stream in streams:
             stream._stream.close()
+            _open.discard(stream)
 
-    _closing.append(thread := threading.Thread(target=close_all, daemon=True))
-    thread.start()
-    thread.join(_CLOSE_SECONDS)
+    _close_patiently(close_all)

@@ -12,7 +12,6 @@ from rtsep.errors import RtsepError
 from rtsep.live.devices import SERVER_RATE, VIRTUAL_SOURCE, Device
 
 _STREAM_PROPERTY = "rtsep.stream"
-_CONNECT_SECONDS = 2
 _PORT_FORMS = {2: "loudspeaker", 3: "headset", 6: "headset"}  # pa_device_port_type_t
 _FORM_FACTORS = {"speaker": "loudspeaker", "headphone": "headset", "headset": "headset"}
 
@@ -83,7 +82,7 @@ class Server:
         self.pulse = pulsectl.Pulse("rtsep", connect=False)
         try:
             with self.errors("no PulseAudio or PipeWire server is running"):
-                self.pulse.connect(timeout=_CONNECT_SECONDS)
+                self.pulse.connect()
                 self.pulse.event_callback_set(self._changed)
                 self.pulse.event_mask_set("sink", "source", "sink_input", "source_output", "server")
         except ServerGone:

@@ -13,10 +13,11 @@ from rtsep.dsp.memory import Floats
 from rtsep.errors import RtsepError
 from rtsep.live.controls import Controls
 from rtsep.live.devices import SERVER_RATE
-from rtsep.live.pipeline import Pipeline, compile_kernels
+from rtsep.live.pipeline import Pipeline
 from rtsep.live.realtime.howl import CLEAR, HOWLED
 from rtsep.live.realtime.worker import Timing
 from rtsep.live.routing import Route, Wiring
+from rtsep.live.warm_up import warm_up
 from rtsep.settings import check_rate
 
 _MOST_LOAD = 0.6  # of a core
@@ -35,7 +36,9 @@ def _load(blueprint: Blueprint, iterations: int) -> float:
 
 
 def _affordable(controls: Controls) -> Blueprint:
+    """The models loaded and the kernels compiled, unless the settings are too dear to keep up."""
     blueprint, iterations = Blueprint(controls.settings), controls.settings.iterations
+    warm_up(controls.settings)
     load = _load(blueprint, 1)
     if load < _MOST_LOAD and iterations > 1:
         trial = min(iterations, 16)
@@ -57,7 +60,6 @@ class Session:
         self._timing, self._dropouts, self._xruns, self._howled = Timing(), dropouts, 0, False
         self._last: dict[str, Any] = {}
         self._lock, self._changing = threading.Lock(), threading.Lock()
-        compile_kernels(self._engine)
 
     def open(self, route: Route) -> Pipeline:
         """The engine is kept, with what it has learnt, unless the rate has changed."""

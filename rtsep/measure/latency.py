@@ -11,9 +11,10 @@ from scipy.signal import correlate
 from rtsep.assembly import Blueprint
 from rtsep.dsp.memory import Floats
 from rtsep.errors import RtsepError
-from rtsep.live.pipeline import Pipeline, compile_kernels
+from rtsep.live.pipeline import Pipeline
 from rtsep.live.realtime.worker import TIMED_HOPS, Timing
 from rtsep.live.routing import Route, Wiring
+from rtsep.live.warm_up import warm_up
 from rtsep.settings import PRESETS, Settings
 
 _PROBE_LEVEL = 0.03  # -30 dBFS: it may reach somebody's ears
@@ -42,8 +43,8 @@ def find_delays(probe: Floats, returned: Floats, segment: int, longest: int) -> 
 def measure(route: Route, wiring: Wiring, settings: Settings, seconds: float = 2) -> dict[str, Any]:
     """The engine does all its work, but at strength 0, so that the probe comes through."""
     rate, timing = route.input.rate, Timing()
+    warm_up(settings)
     engine = Blueprint(settings).varied(strength=0).build(rate, 1)
-    compile_kernels(engine)
     probe = _PROBE_LEVEL * np.random.default_rng(0).standard_normal(round(seconds * rate), np.float32)
     lead_in = round(_LEAD_IN_SECONDS * rate)
     longest = engine.latency + round((_DEVICE_SECONDS + (wiring.cushion or 0) / 1000) * rate) + 8 * (wiring.block or 0)

@@ -26,7 +26,7 @@ LEAST_VARIANCE = 1e-4
 
 def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Floats:
     """Random starting centres, each likelier the further it is from those before (k-means++)."""
-    lengths, chosen = np.square(points).sum(axis=1), [rng.integers(len(points))]
+    lengths, chosen = np.square(points).sum(axis=1), [int(rng.integers(len(points)))]
     distances = np.full(len(points), np.inf)
     while len(chosen) < count:
         distances = np.minimum(

@@ -40,9 +40,17 @@ class Capture(Struct):
     tally: Tally
     rate: int
     block: int  # frames in the last callback
+    frames: int  # in all of them
+    # JACK runs every callback in one cycle. Counting frames is then exact, where a clock sees its jitter.
+    lockstep: int
 
     def __init__(self, rate: int, channels: int) -> None:
         self.ring, self.wake, self.tally, self.rate = Ring(2 * rate, channels), Semaphore(), Tally(), rate
+
+
+@kernel
+def _now(capture: Capture, tally: Tally) -> int:
+    return int(capture.frames * (1e9 / capture.rate)) if capture.lockstep else nanoseconds(tally.scratch)
 
 
 @kernel
@@ -54,12 +62,14 @@ def take_in(state: Capture, samples: Floats, frames: int, now: int) -> None:
 
 @c_function
 def capture_callback(samples: Floats, _: Floats, frames: int, times: Doubles, flags: int, state: Capture) -> int:
-    take_in(state, samples, frames & _LONG, nanoseconds(state.tally.scratch))
+    state.frames += frames & _LONG
+    take_in(state, samples, frames & _LONG, _now(state, state.tally))
     _count(state.tally, flags, times[_CURRENT_TIME] - times[_ADC_TIME])
     return _CONTINUE
 
 
 class Playback(Struct):
+    capture: Capture
     playout: Playout
     tally: Tally
     channels: int
@@ -69,14 +79,14 @@ class Playback(Struct):
     tape_length: int
     tape_position: int
 
-    def __init__(self, playout: Playout, channels: int) -> None:
-        self.playout, self.tally, self.channels = playout, Tally(), channels
+    def __init__(self, capture: Capture, playout: Playout, channels: int) -> None:
+        self.capture, self.playout, self.tally, self.channels = capture, playout, Tally(), channels
 
 
 @c_function
 def playback_callback(_: Floats, out: Floats, frames: int, times: Doubles, flags: int, state: Playback) -> int:
     frames, channels = frames & _LONG, state.channels
-    play(state.playout, out, frames, nanoseconds(state.tally.scratch))
+    play(state.playout, out, frames, _now(state.capture, state.tally))
     taped = min(frames, state.tape_length - state.tape_position)
     for n in range(taped):
         out[n], state.tape[state.tape_position + n] = state.tape[state.tape_position + n], out[n]

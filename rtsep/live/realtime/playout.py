@@ -21,6 +21,7 @@ _PIECE = 256  # frames rendered at once
 _FADE_SECONDS = 0.003
 _REVIEW_SECONDS = 0.25
 _STALE_SECONDS = 0.1
+_START_SECONDS = 0.4  # a server links a new stream in fits and starts, which are no dropout
 
 
 class Playout(Struct):
@@ -42,6 +43,7 @@ class Playout(Struct):
     reviewed: int
     error_sum: int
     error: float  # the mean over the last review
+    age: int  # frames since the first was played
     dropouts: int
     filters: Floats
     piece: Floats
@@ -109,13 +111,14 @@ def play(state: Playout, out: Floats, frames: int, now: int) -> None:
     ring = state.ring
     end = written(ring)
     needed = frames * state.step // _ONE
-    due = int((now - load_acquire(ring.words, ORIGIN)) * 1e-9 * state.rate) - state.margin - needed
+    due = int((now - load_acquire(ring.words, ORIGIN)) * 1e-9 * state.rate + 0.5) - state.margin - needed
     needed += (frames >> 10) + state.reach + 2
     if state.playing:
+        state.age += frames
         error = due - state.position
         if state.position + needed > end or error > _STALE_SECONDS * state.rate or _review(state, error, frames):
             state.playing, state.echo, state.echo_position = 0, state.risen, state.position
-            state.dropouts += 1
+            state.dropouts += state.age > _START_SECONDS * state.rate
     if not state.playing:
         if state.position <= due <= end - needed:
             state.playing, state.position = 1, due

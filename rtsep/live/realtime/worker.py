@@ -17,7 +17,7 @@ STOP, CHANGING = range(2)  # the control words
 TIMED_HOPS = 4096
 _GLIDE_SECONDS = 0.02
 _WARM_UP_SECONDS = 0.3  # a new engine listens for this long before it is heard
-_FREEZE_SECONDS = 0.15
+_FREEZE_SECONDS = 0.3
 _SETTLE_SECONDS = 0.05
 
 
