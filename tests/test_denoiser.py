@@ -1,5 +1,7 @@
 """What the API promises for every preset."""
 
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -140,3 +142,8 @@ def test_bad_settings_name_their_cause(options, cause):
 def test_the_seed_sets_the_random_start(noisy):
     first, again, other = (rtsep.denoise(noisy, 16_000, "classic", seed=seed) for seed in (1, 1, 2))
     assert np.array_equal(first, again) and not np.array_equal(first, other)
+
+
+def test_an_engine_cannot_be_copied():
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.deepcopy(rtsep.Denoiser(16_000))

@@ -20,7 +20,7 @@ ROOMY = "--cushion", "100"  # for tests that are not about delay, on machines th
 
 
 def refusal(result):
-    lines = [line for line in result.stderr.splitlines() if "compiling" not in line]
+    lines = result.stderr.splitlines()
     assert result.returncode == 1 and len(lines) == 1, result.stderr
     return lines[0]
 

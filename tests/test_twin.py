@@ -6,18 +6,16 @@ import soundfile
 
 import rtsep
 from rtsep.assembly import Blueprint
-from rtsep.dsp import spectra
 from rtsep.dsp.bands import BANDS
 from rtsep.dsp.engine import process
-from rtsep.dsp.features import FEATURES, Features
 from rtsep.dsp.guided import GuidedNmf
-from rtsep.dsp.sequences import split_all
 from rtsep.dsp.voice import Split, describe
 from rtsep.models import shipped
 from tests.listening import decibels
 
 torch = pytest.importorskip("torch")
 from rtsep.training import recipe, twin  # noqa: E402
+from rtsep.training.gating import gate_inputs  # noqa: E402
 from rtsep.training.streams import Streams  # noqa: E402
 
 
@@ -40,14 +38,13 @@ def test_the_voice_gate_equals_its_twin(clean, other_talker, talk_file):
     for hop in np.split(audio, 150):
         process(engine, np.empty_like(hop), hop)
         found.append(engine._stage.gate.context.shares.copy())
-    bins, features = spectra.transform(np.pad(audio, (512, 0))), np.empty((150, BANDS, FEATURES), np.float32)
     own = blueprint.voice.spectra
-    split_all(
-        Features(1), Split(own, shipped.speech().spectra, BANDS), features, np.stack([bins.real, bins.imag], axis=1)
-    )
+    twin.load(refiner := twin.Refiner(), shipped.network("default"))
+    splits, batch = [Split(own, shipped.speech().spectra, BANDS)], torch.tensor(np.array([[audio, audio]]))
+    features, _ = gate_inputs(Streams(1, 1, None), refiner, splits, batch)
     twin.load(network := twin.VoiceGate(), shipped.network("voice"))
     with torch.no_grad():
-        expected = network(torch.tensor(features)[:, None], torch.tensor(describe(own))[None], {}).sigmoid()[:, 0]
+        expected = network(features, torch.tensor(describe(own))[None], {}).sigmoid()[:, 0]
     assert np.abs(found - expected.numpy()).mean() < 0.005 and expected.std() > 0.1
 
 

@@ -6,8 +6,9 @@ Kernels are built without numba's runtime, so one that tried to allocate would n
 import hashlib
 import logging
 import os
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -21,6 +22,7 @@ intrinsic: Any = numba.extending.intrinsic  # whose own annotations miscount the
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Not the whole of fastmath: the engine must still be able to see a NaN.
+_CONFIGURING = threading.RLock()
 _njit: Any = numba.njit
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy", "_nrt": False}
 
@@ -35,20 +37,28 @@ def _cache_folder() -> str:
     return str(folder / f"{digest[:16]}-{numba.__version__}")
 
 
-def is_cached(module: str) -> bool:
-    """Whether any kernel of this module, named without its package, has been compiled."""
-    return any(Path(_cache_folder()).glob(f"*/{module}.*.nbc"))
+@cache
+def _can_cache() -> bool:
+    with suppress(OSError):
+        Path(_cache_folder()).mkdir(parents=True, exist_ok=True)
+    return os.access(_cache_folder(), os.W_OK)
+
+
+def awaits_caching(module: str) -> bool:
+    """Whether the kernels of this module, named without its package, can be cached and have not been."""
+    return _can_cache() and not any(Path(_cache_folder()).glob(f"*/{module}.*.nbc"))
 
 
 @contextmanager
-def _own_cache() -> Iterator[None]:
+def _own_cache() -> Iterator[bool]:
+    """Numba reads its cache folder from a global setting when a function is decorated."""
     config: Any = numba.config
-    theirs = config.CACHE_DIR
-    config.CACHE_DIR = _cache_folder()
-    try:
-        yield
-    finally:
-        config.CACHE_DIR = theirs
+    with _CONFIGURING:
+        theirs, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
+        try:
+            yield _can_cache()
+        finally:
+            config.CACHE_DIR = theirs
 
 
 class _Announcer(event.Listener):
@@ -77,11 +87,11 @@ def kernel(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """Compile and cache a kernel that Python calls. It runs without the GIL."""
-    with _own_cache():
-        return cast(Function, _njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    with _own_cache() as caching:
+        return cast(Function, _njit(nogil=True, cache=caching, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def compile_for_c(function: Callable[..., Any], signature: Any) -> Any:
     """Compile and cache a kernel that C calls, at the result's `address`."""
-    with _own_cache():
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
+    with _own_cache() as caching:
+        return numba.cfunc(signature, cache=caching, **_OPTIONS)(function)

@@ -4,8 +4,8 @@ import numpy as np
 
 from rtsep.dsp.fastmath import at_least, decay, tanh
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.matmul import add_packed_product, matmul, pack
-from rtsep.dsp.memory import LANES, Floats, Halves, Struct, aligned, copy, f32, padded, zeros
+from rtsep.dsp.matmul import Packed, add_packed_product, matmul
+from rtsep.dsp.memory import LANES, Floats, Struct, aligned, copy, f32, padded, zeros
 from rtsep.dsp.vector import load, splat, store
 
 _MARGIN = 64
@@ -25,7 +25,7 @@ class Layer(Struct):
     step: int
     lead: int
     matrix: Floats
-    packed: Halves
+    packed: Packed
     bias: Floats
     out: Floats
 
@@ -35,7 +35,7 @@ class Layer(Struct):
         self.positions, self.depth, self.width = positions, depth, padded(outputs)
         self.step, self.lead = stride * depth // kernel, (kernel - stride) // 2 * depth // kernel
         if positions == 1:
-            self.packed = pack(weight.T)
+            self.packed = Packed(weight.T)
         else:
             self.matrix = aligned(weight.T, depth, self.width)
         if bias is not None:
@@ -46,7 +46,7 @@ class Layer(Struct):
 @kernel
 def add_to(out: Floats, layer: Layer, x: Floats) -> None:
     if layer.positions == 1:
-        add_packed_product(out, x, layer.packed, layer.depth, layer.width)
+        add_packed_product(out, x, layer.packed)
     else:
         matmul(out, x[-layer.lead :], layer.matrix, layer.positions, layer.depth, layer.width, layer.step, 1, True)
 

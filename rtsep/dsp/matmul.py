@@ -11,11 +11,10 @@ from numba import typeof, types
 from numba.core import cgutils
 
 from rtsep.dsp.jit import intrinsic, kernel
-from rtsep.dsp.memory import LANES, Floats, Halves, zeros
+from rtsep.dsp.memory import LANES, Bytes, Floats, Struct, aligned, zeros
 from rtsep.dsp.vector import FLAGS, VECTOR, emit_load, emit_splat, emit_store
 
 _INDEX = ir.IntType(64)
-_WORDS = ir.VectorType(ir.IntType(32), LANES)
 PANEL = 8 * LANES  # columns of a packed matrix that are summed at once
 
 
@@ -118,45 +117,44 @@ def matmul(
     return types.void(out, left, right, *[types.int64] * 6), emit
 
 
-def to_bfloat16(values: Floats) -> Halves:
-    return ((np.ascontiguousarray(values, np.float32).view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+class Packed(Struct):
+    """A matrix that meets one vector a hop is bound by memory, so it is kept as bytes, in reading order."""
 
+    depth: int
+    width: int  # a multiple of PANEL
+    panels: Bytes
+    steps: Floats  # what 1 stands for in each column
 
-def pack(matrix: Floats) -> Halves:
-    """Lay a (depth, width) matrix out for `add_packed_product`; `width` is a multiple of PANEL.
-
-    A matrix that meets one vector a hop is bound by memory, so it is kept as bfloat16, in reading order.
-    """
-    depth, width = matrix.shape
-    packed = zeros(width // PANEL, depth, PANEL // (2 * LANES), LANES, 2, dtype=np.uint16)
-    packed[:] = to_bfloat16(matrix).reshape(depth, width // PANEL, -1, 2, LANES).transpose(1, 0, 2, 4, 3)
-    return packed
+    def __init__(self, matrix: Floats) -> None:
+        self.depth, self.width = matrix.shape
+        self.steps = aligned(np.maximum(np.abs(matrix).max(axis=0), 1e-20) / 127)
+        whole = np.rint(matrix / self.steps)
+        self.panels = zeros(self.width // PANEL, self.depth, PANEL, dtype=np.int8)
+        self.panels[:] = whole.reshape(self.depth, -1, PANEL).swapaxes(0, 1)
 
 
 @intrinsic
-def _packed_tile(_: Any, out: Any, vector: Any, panel: Any, depth: Any) -> Any:
+def _packed_tile(_: Any, out: Any, vector: Any, panel: Any, steps: Any, depth: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        out, vector, panel, depth = args
-        words = builder.bitcast(panel, _WORDS.as_pointer())
-        pairs = PANEL // (2 * LANES)
+        out, vector, panel, steps, depth = args
+        rows, count = builder.bitcast(panel, ir.VectorType(ir.IntType(8), LANES).as_pointer()), PANEL // LANES
 
         def factors(k: Any) -> Any:
             spread = emit_splat(builder, builder.load(builder.gep(vector, [k])))
-            for pair in range(pairs):
-                both = builder.load(builder.gep(words, [builder.add(builder.mul(k, _INDEX(pairs)), _INDEX(pair))]))
-                yield spread, builder.bitcast(builder.shl(both, _WORDS([16] * LANES)), VECTOR)
-                yield spread, builder.bitcast(builder.and_(both, _WORDS([-0x10000] * LANES)), VECTOR)
+            for part in range(count):
+                whole = builder.load(builder.gep(rows, [builder.add(builder.mul(k, _INDEX(count)), _INDEX(part))]))
+                yield spread, builder.sitofp(whole, VECTOR)
 
-        cells = [_INDEX(column) for column in range(0, PANEL, LANES)]
-        starts = [emit_load(builder, out, at) for at in cells]
-        for at, total in zip(cells, _emit_tile(builder, starts, depth, factors), strict=True):
-            emit_store(builder, out, at, total)
+        for part, total in enumerate(_emit_tile(builder, [VECTOR(None)] * count, depth, factors)):
+            at = _INDEX(part * LANES)
+            scaled = builder.fmul(total, emit_load(builder, steps, at))
+            emit_store(builder, out, at, builder.fadd(emit_load(builder, out, at), scaled))
 
-    return types.void(out, vector, panel, types.int64), emit
+    return types.void(out, vector, panel, steps, types.int64), emit
 
 
 @kernel
-def add_packed_product(out: Floats, vector: Floats, packed: Halves, depth: int, width: int) -> None:
-    """out (width) += vector (depth) @ the matrix given to `pack`."""
-    for column in range(0, width, PANEL):
-        _packed_tile(out[column:], vector, packed[column * depth :], depth)
+def add_packed_product(out: Floats, vector: Floats, matrix: Packed) -> None:
+    """out (width) += vector (depth) @ matrix."""
+    for column in range(0, matrix.width, PANEL):
+        _packed_tile(out[column:], vector, matrix.panels[column * matrix.depth :], matrix.steps[column:], matrix.depth)

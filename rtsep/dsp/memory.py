@@ -8,7 +8,7 @@ moved along, and nothing is bounds-checked or reference-counted.
 import operator
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, TypeAlias, get_type_hints
+from typing import Any, ClassVar, NoReturn, TypeAlias, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -30,7 +30,7 @@ from rtsep.dsp.jit import compile_for_c, intrinsic
 
 Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int64]
-Halves: TypeAlias = NDArray[np.uint16]
+Bytes: TypeAlias = NDArray[np.int8]
 Doubles: TypeAlias = NDArray[np.float64]
 f32: Any = np.float32
 
@@ -43,7 +43,7 @@ _FIELD_TYPES = {
     Floats: types.CPointer(types.float32),
     Ints: types.CPointer(types.int64),
     Doubles: types.CPointer(types.float64),
-    Halves: types.CPointer(types.uint16),
+    Bytes: types.CPointer(types.int8),
 }
 
 
@@ -82,7 +82,7 @@ class _StructType(types.Type):
 
 
 class Struct:
-    """Subclass and annotate fields as int, float, `Floats`, `Ints`, `Halves` or another Struct.
+    """Subclass and annotate fields as int, float, `Floats`, `Ints`, `Bytes` or another Struct.
 
     Fields start as zero. Python and kernels see each other's writes.
     """
@@ -101,6 +101,9 @@ class Struct:
         self._slots = zeros(len(cls._slot_of), dtype=np.int64)
         self.address = self._slots.ctypes.data
         return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("an engine cannot be copied or pickled, since its state is held by address; make a new one")
 
     def _scalar(self, name: str) -> NDArray[Any]:
         slot = self._slots[self._slot_of[name] :]

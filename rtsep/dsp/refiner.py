@@ -59,9 +59,10 @@ def _refine(state: Refiner, stft: Stft) -> None:
     coarse = encode(state.encoder, state.inputs)
     if state.count % state.hops_per_frame == 0:
         survey(state.context, coarse)
-        give_hints(state.nmf, state.hints, state.features.magnitudes, state.context.shares)
+        magnitudes, guess = state.features.magnitudes, state.context.shares
+        give_hints(state.nmf, state.hints, magnitudes, guess)
         if state.gated:
-            copy(state.own, own_share(state.gate, state.features), BANDS)
+            copy(state.own, own_share(state.gate, state.inputs, magnitudes, guess), BANDS)
     trace = state.traces[state.count % state.slots * _TRACE :]
     copy(trace[_FINE:], state.encoder.fine.out, _COARSE - _FINE)
     copy(trace[_COARSE:], coarse, _CONTEXT - _COARSE)

@@ -26,9 +26,10 @@ def hint_all(state: GuidedNmf, hints: Floats, magnitudes: Floats, guesses: Float
 
 
 @entry
-def split_all(state: Features, split: Split, features: Floats, spectra: Floats) -> None:
-    """As `extract_all`, but fill in the voice gate's features."""
-    for t in range(len(features)):
-        before, out = pointer(spectra)[t * 2 * BINS :], pointer(features)[t * BANDS * FEATURES :]
-        extract(state, out, before[2 * BINS :], before, BINS, 1)
-        split_features(split, out, state)
+def split_all(split: Split, out: Floats, features: Floats, magnitudes: Floats, guesses: Floats) -> None:
+    """Fill the voice gate's inputs, (frames, BANDS, FEATURES) like the refiner's `features`."""
+    for t in range(len(out)):
+        at, wide = t * BANDS, t * BANDS * FEATURES
+        split_features(
+            split, pointer(out)[wide:], pointer(features)[wide:], pointer(magnitudes)[at:], pointer(guesses)[at:]
+        )

@@ -4,7 +4,7 @@ import numpy as np
 
 from rtsep.dsp.architecture import COARSE, COARSE_POSITIONS
 from rtsep.dsp.bands import BANDS
-from rtsep.dsp.features import FEATURES, Features, interleave
+from rtsep.dsp.features import FEATURES, interleave
 from rtsep.dsp.guided import log_ratio
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.layers import with_margins
@@ -36,24 +36,29 @@ class Split(Struct):
 
 
 @kernel
-def split_features(split: Split, out: Floats, features: Features) -> None:
-    """Fill out (BANDS, FEATURES). Phase is left out, so one network serves every window shape."""
-    nmf, own, planes, magnitudes = split.nmf, split.part, split.planes, features.magnitudes
-    total = set_frame(nmf, 0, magnitudes)
+def split_features(split: Split, out: Floats, features: Floats, magnitudes: Floats, guess: Floats) -> None:
+    """Fill out (BANDS, FEATURES) from the refiner's own inputs and its guess at the speech.
+
+    The split is made with the noise taken out. Phase is left out, so one network serves every window shape.
+    """
+    nmf, own, planes = split.nmf, split.part, split.planes
+    for b in range(BANDS):
+        own[b] = magnitudes[b] * guess[b]
+    total = set_frame(nmf, 0, own)
     carry_over(nmf, 0, 0, total)
     for _ in range(_ITERATIONS):
         update_activations(nmf, 0, 1)
     estimate(nmf, own, 0, 0, split.own)
-    overall, both, levels = f32(0), nmf.fixed_part, features.planes
+    overall, both = f32(0), nmf.fixed_part
     for b in range(nmf.bins):
         overall += own[b] / total
     for b in range(nmf.bins):
-        mixture = magnitudes[b] + SPECTRUM_FLOOR
         planes[3 * BANDS + b] = f32(4) * own[b] / (both[b] + SPECTRUM_FLOOR) - f32(2)
-        planes[4 * BANDS + b] = log_ratio(own[b], mixture)
-        planes[5 * BANDS + b] = log_ratio(abs(both[b] - own[b]), mixture)
+        planes[4 * BANDS + b] = log_ratio(own[b], nmf.spectra[b])
+        planes[5 * BANDS + b] = log_ratio(abs(both[b] - own[b]), nmf.spectra[b])
     for b in range(BANDS):
-        planes[b], planes[BANDS + b] = levels[b], levels[BANDS + b]
+        planes[b], planes[BANDS + b] = features[b * FEATURES], features[b * FEATURES + 1]
+        planes[2 * BANDS + b] = f32(2) * (guess[b] - f32(1))
         planes[6 * BANDS + b], planes[7 * BANDS + b] = f32(4) * overall - f32(2), split.usual[b]
     interleave(out, planes)
 
@@ -83,8 +88,8 @@ class VoiceGate(Struct):
 
 
 @kernel
-def own_share(gate: VoiceGate, features: Features) -> Floats:
+def own_share(gate: VoiceGate, features: Floats, magnitudes: Floats, guess: Floats) -> Floats:
     """(BANDS): how much of the speech in each band is the user's."""
-    split_features(gate.split, gate.inputs, features)
+    split_features(gate.split, gate.inputs, features, magnitudes, guess)
     survey(gate.context, encode(gate.encoder, gate.inputs))
     return gate.context.shares

@@ -32,7 +32,8 @@ _LENGTH_TOLERANCE_SECONDS = 0.25
 
 def _open_input(path: Path) -> Any:
     # The prefix keeps a name like "http:x" a file's name, and a playlist gets no other protocol.
-    return av.open(f"file:{path}", options={"protocol_whitelist": "file"})
+    # A WAV gets here only when its header has no true length.
+    return av.open(f"file:{path}", options={"protocol_whitelist": "file", "ignore_length": "1"})
 
 
 def _declared_seconds(container: Any, stream: Any) -> float | None:
@@ -45,15 +46,31 @@ def _declared_seconds(container: Any, stream: Any) -> float | None:
     return None
 
 
+def _frames(container: Any, stream: Any) -> Iterator[Any]:
+    """Junk before or after the sound, such as a stray tag, is passed over. Junk within it would shift what follows."""
+    started, junk = False, None
+    for packet in container.demux(stream):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError as error:
+            junk = error
+            continue
+        if frames and packet.size:
+            if junk and started:
+                raise junk
+            started, junk = True, None
+        yield from frames
+    if junk and not started:
+        raise junk
+
+
 def _decode(path: Path, container: Any, stream: Any, rate: int, layout: Any) -> Iterator[Floats]:
     seconds, frames = _declared_seconds(container, stream), 0
-    # AAC pads its last frame; only the container knows where the sound ends.
-    limit = round(seconds * rate) if seconds and "mp4" in container.format.name else 1 << 62
     resampler = av.AudioResampler("flt", layout, rate, frame_size=BLOCK_FRAMES)
     try:
-        for decoded in chain(container.decode(stream), [None]):
+        for decoded in chain(_frames(container, stream), [None]):
             for frame in resampler.resample(decoded):
-                block: Any = frame.to_ndarray().reshape(-1, layout.nb_channels)[: limit - frames]
+                block: Any = frame.to_ndarray().reshape(-1, layout.nb_channels)
                 frames += len(block)
                 yield block
     except (av.FFmpegError, ValueError) as error:

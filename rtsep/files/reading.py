@@ -24,6 +24,7 @@ AUDIO_SUFFIXES = {
     ".wma", ".wmv", ".wv",
 }  # fmt: skip
 _LENGTH_NOTE = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_RIFF_NOTE = re.compile(r"^RIFF : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _RF64_NOTE = "does not match value from 'ds64' chunk"
 
 
@@ -75,6 +76,8 @@ def _sound_blocks(path: Path, sound: soundfile.SoundFile) -> Iterator[Floats]:
 
 def _open_sound(path: Path) -> soundfile.SoundFile | None:
     """The file in libsndfile, unless FFmpeg must read it."""
+    if path.suffix.lower() == ".mp3":  # its MP3 decoder prints warnings even while opening
+        return None
     try:
         sound = soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
     except (soundfile.LibsndfileError, TypeError):
@@ -86,11 +89,12 @@ def _open_sound(path: Path) -> soundfile.SoundFile | None:
     ):
         sound.close()
         raise cut_short(path, "it is shorter than its header says")
-    if sound.format == "OGG" and re.search("end.of.stream bit|Junk after", log, re.IGNORECASE):
+    if sound.format == "OGG" and "Junk after the last page" in log and "lacks an end-of-stream bit" in log:
         sound.close()
-        raise cut_short(path, "its last page is missing")
+        raise cut_short(path, "it ends in the middle of a page")
     # libsndfile stops at the length it expects: a guess for an MP3, and nothing for a streamed header.
-    if sound.format == "MP3" or not 0 < sound.frames < 1 << 62:
+    outgrown = (riff := _RIFF_NOTE.search(log)) and UNKNOWN_LENGTH <= int(riff[1]) < int(riff[2])
+    if sound.format == "MP3" or outgrown or not 0 < sound.frames < 1 << 62:
         sound.close()
         return None
     return sound

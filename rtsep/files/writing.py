@@ -113,7 +113,7 @@ def _sound_writer(unfinished: Path, name: Path, like: Recording) -> Iterator[Wri
         except soundfile.LibsndfileError as error:
             file.check()
             shape = f"{like.rate} Hz with {like.channels} channel(s)"
-            raise RtsepError(f"cannot write {name} at {shape}: {error.error_string}") from None
+            raise RtsepError(f"cannot write {name} at {shape}: {error.error_string.removeprefix('Error : ')}") from None
         file.check()
 
 

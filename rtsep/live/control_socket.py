@@ -21,6 +21,7 @@ from rtsep.errors import RtsepError
 Message = dict[str, Any]
 _LONGEST_MESSAGE = 1 << 16
 _PATIENCE_SECONDS = 2
+_TAKEN = "rtsep is already running; `rtsep stop` ends it"
 _STOP_SECONDS = 1.3
 
 
@@ -78,7 +79,7 @@ def listening(handle: Callable[[Message], Message]) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise RtsepError("rtsep is already running; `rtsep stop` ends it") from None
+            raise RtsepError(_TAKEN) from None
         lock.truncate(0)
         print(os.getpid(), file=lock, flush=True)
         path.unlink(missing_ok=True)
@@ -124,6 +125,11 @@ def _holder() -> int | None:
             lock.seek(0)
             return int(lock.read() or 0) or None
     return None
+
+
+def refuse_second_daemon() -> None:
+    if hasattr(socket, "AF_UNIX") and _holder():
+        raise RtsepError(_TAKEN)
 
 
 def stop() -> None:

@@ -8,15 +8,23 @@ from contextlib import contextmanager
 from typing import Any
 
 from rtsep.errors import RtsepError
-from rtsep.live import control_socket, virtual
+from rtsep.live import control_socket, routing, virtual
 from rtsep.live.control_socket import Message
 from rtsep.live.controls import Controls
+from rtsep.live.devices import all_devices, portaudio_index
 from rtsep.live.routing import Wiring
+from rtsep.live.server import served_devices
 from rtsep.live.session import Session
 from rtsep.live.supervisor import State, Supervisor
 
 _STOP_SECONDS = 0.8
 _STUCK_SECONDS = 1.0
+
+
+def _refuse_mistakes(wiring: Wiring) -> None:
+    """Before anything is compiled or created, so that the answer is quick."""
+    control_socket.refuse_second_daemon()
+    portaudio_index(routing.choose(all_devices(served_devices(required=wiring.virtual)), wiring).input)
 
 
 class Daemon:
@@ -28,6 +36,8 @@ class Daemon:
         dropouts_before: int | None = None,
     ) -> None:
         """`dropouts_before` marks the continuation of an earlier process, which waits for missing devices."""
+        if dropouts_before is None:
+            _refuse_mistakes(wiring)
         self.session = Session(wiring, controls, dropouts_before or 0)
         self._supervisor = Supervisor(self.session, report, patient=dropouts_before is not None)
         self.stopping = self._supervisor.stopping

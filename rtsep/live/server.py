@@ -147,9 +147,9 @@ def connect() -> Server | None:
         return None
 
 
-def served_devices() -> list[Device] | None:
+def served_devices(required: bool = False) -> list[Device] | None:
     """A single look at the server's devices, if there is a server."""
-    if not (server := connect()):
+    if not (server := Server() if required else connect()):
         return None
     try:
         return server.view().devices

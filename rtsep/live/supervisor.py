@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from rtsep.errors import RtsepError
 from rtsep.live import portaudio, routing, virtual
-from rtsep.live.devices import VIRTUAL_SINK, VIRTUAL_SOURCE, all_devices, portaudio_index
+from rtsep.live.devices import VIRTUAL_SINK, VIRTUAL_SOURCE, all_devices
 from rtsep.live.routing import Route
 from rtsep.live.server import Server, ServerGone, View, connect
 from rtsep.live.session import Session
@@ -86,8 +86,6 @@ class Supervisor:
         view = self._server.view(fresh=self.state == State.WAITING)
         present = {VIRTUAL_SOURCE, VIRTUAL_SINK} <= {device.name for device in view.devices}
         if self._wiring.virtual and not (present and self._created):
-            if not self._patient:
-                self._route(view)  # a mistake should be refused before anything appears
             self._session.close()
             virtual.create(self._server)
             self._created, view = True, self._server.view(fresh=True)
@@ -108,7 +106,6 @@ class Supervisor:
         view = self._view()
         route = self._route(view)
         if view and self._wiring.virtual and not view.listeners and not route.monitor:
-            portaudio_index(route.input)
             session.close()
             return self._enter(State.IDLE, "no application is listening")
         if session.pipeline and (session.pipeline.route != route or (view and _moved(view, route))):

@@ -25,7 +25,7 @@ def load_live_kernels() -> None:
 def warm_up(settings: Settings) -> None:
     """If a child fails, the same work is simply done here, where its error can be seen."""
     stage = "refiner" if settings.refined else "classic"
-    cold = [job for job, module in (("live", "worker"), (settings.preset, stage)) if not jit.is_cached(module)]
+    cold = [job for job, module in (("live", "worker"), (settings.preset, stage)) if jit.awaits_caching(module)]
     if cold:
         jit.announce()
     quiet = subprocess.DEVNULL

@@ -11,6 +11,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from rtsep.dsp.network import Weights
 from rtsep.errors import RtsepError
 from rtsep.files.reading import expand, read_for_model
 from rtsep.models import shipped
@@ -28,16 +29,18 @@ class Stage:
     parent: str | None = None  # the stage whose weights this one starts from
     hops_per_frame: int = 1
     nmf: bool = True
+    gate: bool = False
 
 
 STAGES = {
     "trunk": Stage(Schedule(8_000, 2.2e-3)),
-    "default": Stage(Schedule(14_000, 1.8e-3, decay=1), "trunk"),
+    "default": Stage(Schedule(12_000, 1.8e-3, decay=1), "trunk"),
     "low-latency": Stage(Schedule(7_000, 1.5e-3, decay=0.8), "trunk", hops_per_frame=4),
-    "voice": Stage(Schedule(7_000, 2e-3, decay=0.7)),
+    "voice-trunk": Stage(Schedule(7_000, 2e-3, decay=0.7), gate=True),
+    "voice": Stage(Schedule(4_000, 1.3e-3, decay=0.9), "voice-trunk", gate=True),
     # What the NMF is worth: two short runs that differ in nothing else. They are not shipped.
-    "with-nmf": Stage(Schedule(1_200, 1.2e-3, decay=1), "trunk"),
-    "without-nmf": Stage(Schedule(1_200, 1.2e-3, decay=1), "trunk", nmf=False),
+    "with-nmf": Stage(Schedule(800, 1.2e-3, decay=1), "trunk"),
+    "without-nmf": Stage(Schedule(800, 1.2e-3, decay=1), "trunk", nmf=False),
 }
 
 
@@ -61,21 +64,26 @@ class Run:
             sources.learn(([talker] for talker in self.corpus.talkers), seed=self.seed).save(path)
         return SourceModel.load(path)
 
+    def weights(self, name: str, progress: Progress) -> Weights:
+        self.train(name, progress)
+        return shipped.load_network(self.out / f"{name}.npz")
+
     def train(self, name: str, progress: Progress) -> None:
         """Make `name`.npz unless it is there, and first whatever it needs."""
         stage, path = STAGES[name], self.out / f"{name}.npz"
         if path.exists():
             return
         torch.manual_seed(self.seed)
-        network = twin.VoiceGate() if name == "voice" else twin.Refiner()
+        network = twin.VoiceGate() if stage.gate else twin.Refiner()
         if stage.parent:
-            self.train(stage.parent, progress)
-            twin.load(network, shipped.load_network(self.out / f"{stage.parent}.npz"))
+            twin.load(network, self.weights(stage.parent, progress))
+        if stage.gate:
+            twin.load(refiner := twin.Refiner(), self.weights("trunk", progress))
         network.to("cuda" if torch.cuda.is_available() else "cpu")
 
         def losses(rng: np.random.Generator) -> Losses:
             if isinstance(network, twin.VoiceGate):
-                return gating_losses(rng, network, self.corpus, self.dictionary.spectra)
+                return gating_losses(rng, network, refiner, self.corpus, self.dictionary.spectra)
             speech = self.dictionary if stage.nmf else None
             return denoising_losses(rng, network, self.corpus, speech, stage.hops_per_frame)
 

@@ -24,11 +24,13 @@ SIZE = 512
 
 
 class Streams:
-    def __init__(self, count: int, hops_per_frame: int, new_nmf: Callable[[], GuidedNmf] | None) -> None:
+    def __init__(
+        self, count: int, hops_per_frame: int, new_nmf: Callable[[], GuidedNmf] | None, signals: int = 2
+    ) -> None:
         """Without `new_nmf` the network gets no hints."""
         self.hops_per_frame, self.hop, self.new_nmf = hops_per_frame, SIZE // 2 // hops_per_frame, new_nmf
         self.analysis, self.synthesis = map(torch.from_numpy, window_pair(SIZE, self.hop))
-        self.history = torch.zeros(count, 2, SIZE)
+        self.history = torch.zeros(count, signals, SIZE)
         self.memory: Memory = {}
         self.features = [Features(hops_per_frame) for _ in range(count)]
         self.nmfs = [new_nmf() for _ in range(count)] if new_nmf else []
@@ -41,8 +43,10 @@ class Streams:
         forget(self.memory, stream, len(self.features))
 
     def analyse(self, pairs: Tensor) -> tuple[Tensor, Tensor, Tensor, Floats]:
-        """From (stream, 2, time), clean and mixed: the clean wave as late as the output, spectra of both
-        (stream, 2, hops + 1, part, BINS), features (hops, stream, BANDS, FEATURES) and band magnitudes.
+        """Take in (stream, signals, time), where the first signal is clean and the second mixed.
+
+        Returns the clean wave as late as the output, all spectra (stream, signals, hops + 1, part, BINS),
+        the features (hops, stream, BANDS, FEATURES), and the band magnitudes (stream, hops, BANDS).
         """
         waves = torch.cat([self.history, pairs], dim=2)
         self.history = waves[:, :, -SIZE:].clone()

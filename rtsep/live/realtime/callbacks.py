@@ -4,6 +4,7 @@ import numpy as np
 
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.memory import Doubles, Floats, Ints, Struct, c_function, zeros
+from rtsep.live.realtime.atomics import load_acquire
 from rtsep.live.realtime.playout import Playout, play
 from rtsep.live.realtime.ring import WRITTEN, Ring, write
 from rtsep.live.realtime.system import Semaphore, nanoseconds, post
@@ -37,6 +38,7 @@ def _count(tally: Tally, flags: int, delay: float) -> None:
 class Capture(Struct):
     ring: Ring
     wake: Semaphore
+    wanted: Ints  # the worker has nothing to do until this many frames have been written
     tally: Tally
     rate: int
     block: int  # frames in the last callback
@@ -46,6 +48,7 @@ class Capture(Struct):
 
     def __init__(self, rate: int, channels: int) -> None:
         self.ring, self.wake, self.tally, self.rate = Ring(2 * rate, channels), Semaphore(), Tally(), rate
+        self.wanted = zeros(1, dtype=np.int64)
 
 
 @kernel
@@ -57,7 +60,8 @@ def _now(capture: Capture, tally: Tally) -> int:
 def take_in(state: Capture, samples: Floats, frames: int, now: int) -> None:
     state.block = max(frames, 1)
     write(state.ring, samples, frames, now - int((state.ring.words[WRITTEN] + frames) * (1e9 / state.rate)))
-    post(state.wake)
+    if state.ring.words[WRITTEN] >= load_acquire(state.wanted, 0):
+        post(state.wake)
 
 
 @c_function

@@ -1,4 +1,4 @@
-"""The worker: wakes when the microphone has delivered, runs the engine, and feeds the outputs."""
+"""The worker: wakes when the microphone has delivered a hop, runs the engine, and feeds the outputs."""
 
 import numpy as np
 
@@ -185,6 +185,7 @@ def catch_up(state: Worker, now: int) -> None:
             _put_out(state)
         _time(state.timing, nanoseconds(state.scratch) - began, frames, engine, state.capture.rate)
     release(state.capture.ring, end)
+    store_release(state.capture.wanted, 0, end + state.ahead)
 
 
 @entry
