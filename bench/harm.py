@@ -111,16 +111,12 @@ def checks(preset):
         yield from zip((f"{rate / 1000:g} kHz: {name}" for name in names), full_band(denoise, rate), strict=True)
     clean, noisy = (np.concatenate(side) for side in zip(*dev[2::12], strict=True))
     engine = rtsep.Denoiser(RATE, preset)
-    minutes = [
-        si_sdr(clean[: -engine.latency], engine.process(noisy)[engine.latency :]) for _ in range(60 if HOUR else 1)
-    ]
+    minutes = [si_sdr(clean[: -engine.latency], engine.process(noisy)[engine.latency :]) for _ in range(60)]
     yield "SI-SDR, 60th minute less the first", [minutes[-1] - minutes[0]]
 
 
-HOUR = "--quick" not in sys.argv
-
 if __name__ == "__main__":
-    for preset in [word for word in sys.argv[1:] if word != "--quick"] or ["default", "low-latency"]:
+    for preset in sys.argv[1:] or ["default", "low-latency"]:
         heading(f"{preset} (dB)", "mean", "lowest", "highest")
         for name, values in checks(preset):
             row(name, np.mean(values), np.min(values), np.max(values))

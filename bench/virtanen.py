@@ -37,7 +37,7 @@ def spectrogram_snr(pair, **options):
     found = []
     for sources in couples():
         *parts, mixed = (spectra.to_mel(np.abs(spectra.transform(one, mel=True))) for one in (*sources, sum(sources)))
-        shares = unmixer(pair, **options).shares(mixed)
+        shares = unmixer(pair, smoothing=0, **options).shares(mixed)
         found += [level(part) - level(part - share * mixed) for part, share in zip(parts, shares, strict=True)]
     return np.mean(found)
 
@@ -57,7 +57,7 @@ def main():
             *(spectrogram_snr(models(method, n), adaptive=adaptive) for n in (30, 70) for adaptive in (False, True)),
         )
     heading("waveform SNR, 70 components", "fixed", "adaptive")
-    for method, mel in ("nmf", False), ("gamma", False), ("gamma", True):
+    for method, mel in ("gamma", False), ("gamma", True), ("nmf", True):
         row(
             f"{method}{' --mel' * mel}", *(waveform_snr(models(method, 70, mel), adaptive=one) for one in (False, True))
         )

@@ -17,7 +17,16 @@ from rtsep.dsp.unmix import Unmixer
 from rtsep.errors import RtsepError
 from rtsep.models import voices
 from rtsep.models.source import SourceModel
-from rtsep.settings import OFFLINE, SEPARATION_ITERATIONS, Settings, check_option, check_rate
+from rtsep.settings import (
+    OFFLINE,
+    SEPARATION_ITERATIONS,
+    SEPARATION_SMOOTHING,
+    SEPARATION_SPARSITY,
+    Settings,
+    check_number,
+    check_option,
+    check_rate,
+)
 
 Source = SourceModel | str | PathLike[str]
 _MOST_SOURCES = 16
@@ -37,13 +46,17 @@ def unmixer(
     sources: Sequence[Source],
     *,
     adaptive: bool = False,
-    sparsity: float = 0,
+    sparsity: float | None = None,
+    smoothing: float = SEPARATION_SMOOTHING,
     iterations: int = SEPARATION_ITERATIONS,
     noise_components: int = 0,
     seed: int = 0,
 ) -> Unmixer:
+    if sparsity is None:  # learnt atoms bear no penalty, so beside them any would hand them everything
+        sparsity = 0 if noise_components else SEPARATION_SPARSITY
     numbers = {"noise_components": noise_components, "iterations": iterations, "sparsity": sparsity, "seed": seed}
     checked = [check_option(name, value) for name, value in numbers.items()]
+    checked.append(check_number("smoothing", smoothing, float, 0, 100))
     models = _models(sources, noise_components)
     return Unmixer([model.atoms for model in models], [model.shape for model in models] if adaptive else None, *checked)
 
@@ -96,7 +109,7 @@ class Separator:
         sources: Sequence[Source],
         *,
         iterations: int = SEPARATION_ITERATIONS,
-        sparsity: float = 0,
+        sparsity: float = SEPARATION_SPARSITY,
         seed: int = 0,
     ) -> None:
         self.rate, self._models = check_rate(rate), _models(sources)

@@ -52,7 +52,7 @@ def test_the_parts_sum_to_the_mixture(models, noisy, frames, rate, channels, ada
 def test_on_line_supervised_nmf_scores_as_off_line_does(models, clean, other_talker):
     separator, mixture = rtsep.Separator(16_000, models), clean + other_talker
     online = np.concatenate([separator.process(block) for block in np.array_split(mixture, 77)])[separator.latency :, 0]
-    offline = rtsep.separate(mixture, 16_000, models)[0]
+    offline = rtsep.separate(mixture, 16_000, models, smoothing=0)[0]
     assert si_sdr(offline[: len(online)], online) > 20
 
 

@@ -92,7 +92,8 @@ def separate(
     folder: Annotated[Path, Argument(metavar="OUT_DIR")],
     source: Annotated[list[str], Option(help="A model file or an enrolled name; once for each source")],
     adaptive: Annotated[bool, Option("--adaptive/--fixed", help="Let the atoms adapt under their priors")] = False,
-    sparsity: Annotated[float, Option(help="Penalty on the activations (λ)")] = 0,
+    sparsity: Annotated[float | None, Option(help="Penalty on the activations (λ)")] = None,
+    smoothing: Annotated[float | None, Option(help="Frames that each estimate is smoothed over")] = None,
     iterations: Annotated[int, Option(help="NMF updates")] = SEPARATION_ITERATIONS,
     noise_components: Annotated[int, Option(help="Atoms to learn for everything else, written as rest.wav")] = 0,
     online: Annotated[bool, Option("--online", help="Frame by frame, as for a live stream")] = False,
@@ -102,11 +103,11 @@ def separate(
     """Split a mixture among known sources, one WAV file each."""
     from rtsep.files.splitting import split_file
 
-    options: dict[str, Any] = {"sparsity": sparsity, "iterations": iterations, "seed": seed}
-    if not online:
-        options |= {"adaptive": adaptive, "noise_components": noise_components}
-    elif adaptive or noise_components:
-        raise RtsepError("--online keeps all atoms fixed, so it takes neither --adaptive nor --noise-components")
+    off_line = {"adaptive": adaptive or None, "noise_components": noise_components or None, "smoothing": smoothing}
+    given = {"sparsity": sparsity, "iterations": iterations, "seed": seed} | off_line
+    options = {name: value for name, value in given.items() if value is not None}
+    if online and options.keys() & off_line:
+        raise RtsepError("--online takes none of --adaptive, --noise-components and --smoothing")
     with progress("separating") as report:
         paths = split_file(mixture, folder, source, online, options, overwrite, report)
     log.info("wrote %s", ", ".join(map(str, paths)))

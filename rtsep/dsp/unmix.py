@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
+from scipy import fft, ndimage
 
 from rtsep.dsp import offline, spectra
 from rtsep.dsp.bands import MEL_BANDS
@@ -24,6 +24,7 @@ class Unmixer:
     iterations: int
     sparsity: float = 0
     seed: int = 0
+    smoothing: float = 0  # frames: the width of a Gaussian that each estimate is blurred by in time
 
     @property
     def mel(self) -> bool:
@@ -45,6 +46,8 @@ class Unmixer:
         bounds = np.cumsum([0, *map(len, self.atoms), *[self.learnt] * bool(self.learnt)])
         newest = nmf.atoms[:, nmf.bins - bins : nmf.bins]
         parts = np.array([nmf.activations[:, a:b] @ newest[a:b] for a, b in pairwise(bounds)])
+        if self.smoothing:
+            parts = ndimage.gaussian_filter1d(parts, self.smoothing, axis=1)
         return parts / parts.sum(axis=0)
 
     def _masks(self, samples: Floats, rate: int) -> Floats:
