@@ -47,7 +47,7 @@ class Settings:
             raise RtsepError("there are no noise atoms: give noise_components above 0, or a noise model")
 
     @classmethod
-    def of(cls, preset: str = "default", **options: Any) -> "Settings":
+    def of(cls, /, preset: str = "default", **options: Any) -> "Settings":
         """A preset's values, changed by the options that are not None."""
         if not isinstance(preset, str) or preset not in PRESETS:
             raise RtsepError(f"unknown preset {preset!r}; the presets are {', '.join(PRESETS)}")

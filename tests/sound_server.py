@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -109,7 +109,7 @@ class SoundServer:
         path.write_text(text)
 
     def _start_pipewire(self):
-        clock = f"default.clock.quantum = {self.period} default.clock.max-quantum = {self.period}"
+        clock = " ".join(f"default.clock.{name} = {self.period}" for name in ("quantum", "min-quantum", "max-quantum"))
         # Without the overrides, a virtual machine gets a quantum of at least 1024.
         self._configure(
             "pipewire/pipewire.conf.d/rtsep.conf", f"context.properties = {{ {clock} vm.overrides = {{}} }}"
@@ -263,5 +263,6 @@ class SoundServer:
                 return np.frombuffer(rig.communicate(timeout=2 * len(sound) / RATE + 30)[0], np.float32)
         with self.recording(tap or self.headset_tap) as heard, self.playing(sound, sink) as player:
             meanwhile()
-            player.wait(2 * len(sound) / RATE + 30)
+            with suppress(subprocess.TimeoutExpired):  # PipeWire does not always tell a player that it has drained
+                player.wait(len(sound) / RATE + 1)
             return heard()

@@ -128,6 +128,16 @@ def test_it_returns_with_the_server_and_stops_while_that_is_frozen(server):
             process.send_signal(signal.SIGCONT)
 
 
+def test_a_server_that_delivers_in_large_bursts_gets_a_wider_cushion():
+    with SoundServer("pipewire", period=1024) as server:
+        server.daemon("mic", "--strength", "0")
+        server.pass_through(tone(4), "rtsep")
+        server.await_state("idle")
+        heard = server.pass_through(tone(4), "rtsep")
+        assert abs(decibels(heard[RATE : 4 * RATE], tone(1))) < 0.5
+        assert 15 < server.status()["buffering_ms"] < 101
+
+
 def test_enrolling_from_the_microphone(clean_48k):
     speech = np.tile(clean_48k[np.convolve(np.abs(clean_48k), np.ones(999), "same") > 0.5], 4)
     with SoundServer("pulse") as server, server.playing(np.tile(speech, 2)):

@@ -14,7 +14,7 @@ from rtsep.dsp import unmix
 from rtsep.dsp.nmf import normalised
 from rtsep.measure.scores import si_sdr
 from rtsep.training.sources import learn
-from tests.listening import hiss
+from tests.listening import hiss, tone
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_on_line_supervised_nmf_scores_as_off_line_does(models, clean, other_tal
 
 
 def test_off_line_semi_supervised_nmf(cli, models, clean):
-    noisy = clean + hiss(len(clean) / 16_000, clean.std(), 16_000)
+    noisy = clean + sum(tone(len(clean) / 16_000, hertz, clean.std(), 16_000) for hertz in (60, 1230, 3100))
     models[0].save("voice.npz")
     sf.write("in.wav", noisy, 16_000, "FLOAT")
     cli("denoise", "in.wav", "out.wav", "--offline", "--voice", "voice.npz")
@@ -67,15 +67,17 @@ def test_off_line_semi_supervised_nmf(cli, models, clean):
 
 
 @pytest.mark.parametrize("preset", ["classic", "default"])
-def test_live_adaptation_moves_the_speech_atoms_and_the_priors_bring_them_back(clean, preset):
-    engine = rtsep.Denoiser(16_000, preset, adaptation=1)
-    stage = engine._engine._stage
-    atoms = (stage.nmf if preset == "classic" else stage.nmf.speech).atoms[:50]
-    start, distances = atoms.copy(), []
-    for audio in np.tile(clean, 2), np.zeros(200 * 16_000):
-        engine.process(audio)
-        distances.append(np.abs(normalised(atoms) - start).sum(axis=1).mean())
-    assert distances[0] > 0.1 > 5 * distances[1]
+def test_live_atoms_adapt_by_the_pace_asked_and_not_by_the_level(clean, preset):
+    def distance(adaptation, level=1):
+        engine = rtsep.Denoiser(16_000, preset, adaptation=adaptation)
+        nmf = engine._engine._stage.nmf
+        atoms = (nmf if preset == "classic" else nmf.speech).atoms[:50]
+        start = atoms.copy()
+        engine.process(level * clean[10_000:])
+        return np.abs(normalised(atoms) - start).sum(axis=1).mean()
+
+    assert distance(0) < 1e-4 < distance(0.1) < distance(3) / 2
+    assert distance(1, level=0.01) == pytest.approx(distance(1), rel=0.05)
 
 
 def test_evaluate(cli, clean):

@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import sys
+import threading
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -68,9 +69,13 @@ def _serve(wiring: "Wiring", options: dict[str, Any], duration: float | None, as
             log.info("%s: %s", state, reason)
 
     daemon = Daemon(wiring, chosen, report, carried.get("dropouts"))
+
+    def stop(*_: Any) -> None:
+        threading.Thread(target=daemon.stopping.set).start()  # the interrupted thread may hold the event's lock
+
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and (name != "SIGHUP" or signal.getsignal(signal.SIGHUP) != signal.SIG_IGN):
-            signal.signal(getattr(signal, name), lambda *_: daemon.stopping.set())
+            signal.signal(getattr(signal, name), stop)
     try:
         with daemon.running():
             deadline = carried.get("deadline", time.monotonic() + (math.inf if duration is None else duration))

@@ -19,6 +19,7 @@ from rtsep.live.routing import Route, Wiring
 from rtsep.live.server import stream_environment
 
 _PRIORITY = 5  # low among real-time priorities: below the sound servers' own threads
+_STARVED_DROPOUTS, _STARVED_SECONDS = 8, 2
 _FIRST_CALLBACK_SECONDS = 3  # a Bluetooth headset takes a while to change profile
 
 
@@ -92,6 +93,8 @@ class Pipeline:
         self.engines, self.real_time = [engine], False
         self._thread = threading.Thread(target=worker.work, args=(self.worker,), name="worker", daemon=True)
         self._streams: dict[str, portaudio.Stream] = {}
+        self.cushion, self._adjustable = self.buffering.cushion, wiring.cushion is None
+        self._recent: list[tuple[float, int]] = []
         self._progress: dict[str, tuple[int, float]] = {}
 
     def start(self) -> None:
@@ -130,8 +133,7 @@ class Pipeline:
         """Have the worker fade over to another engine, once the last such change is `settled`."""
         self.engines = [self.engine, engine]  # the worker is still using the old one
         self.worker.incoming = self.engine = engine
-        for playback in self.playbacks.values():
-            playback.playout.expect_hops_of(engine.stft.hop)
+        self.set_cushion(self.cushion)
         worker.signal(self.worker, worker.CHANGING)
 
     @property
@@ -155,9 +157,24 @@ class Pipeline:
                 return self.route.outputs.get(role, self.route.input)
         return None
 
-    @property
-    def flowing(self) -> bool:
-        return all(playback.playout.playing for playback in self.playbacks.values())
+    def fit_cushion(self) -> None:
+        """Widen the default cushion for a device that always delivers in bursts, as a stream of dropouts shows.
+
+        A stall gives only a dropout or two, and so never adds to the delay.
+        """
+        now, dropouts = time.monotonic(), self.dropouts
+        self._recent = [(when, count) for when, count in self._recent if now - when < _STARVED_SECONDS] + [
+            (now, dropouts)
+        ]
+        if self._adjustable and dropouts - self._recent[0][1] >= _STARVED_DROPOUTS:
+            self._recent = []
+            self.set_cushion(min(self.cushion + self.rate // 100, self.rate // 10))
+
+    def set_cushion(self, frames: int) -> None:
+        self.cushion = frames
+        for playback in self.playbacks.values():
+            playback.playout.cushion = frames
+            playback.playout.expect_hops_of(self.engine.stft.hop)
 
     @property
     def dropouts(self) -> int:

@@ -58,6 +58,7 @@ class Session:
         self.pipeline: Pipeline | None = None
         self._rate, self._engine = SERVER_RATE, self._blueprint.build(SERVER_RATE, 1)
         self._timing, self._dropouts, self._xruns, self._howled = Timing(), dropouts, 0, False
+        self._cushions: dict[Route, int] = {}  # what the last devices turned out to need
         self._last: dict[str, Any] = {}
         self._lock, self._changing = threading.Lock(), threading.Lock()
 
@@ -72,6 +73,7 @@ class Session:
                     self._rate, self._engine, self.pipeline = rate, engine, pipeline
                     self._apply_switches(fade=False)
                     break
+        pipeline.set_cushion(self._cushions.get(route, pipeline.cushion))
         pipeline.worker.guard.verdict = HOWLED if self._howled else CLEAR
         try:
             pipeline.start()
@@ -85,6 +87,7 @@ class Session:
             with self._lock:
                 self._last, self._howled = self._devices(pipeline), self.howled
                 self._dropouts, self._xruns, self.pipeline = self.dropouts, self._xruns + pipeline.xruns, None
+            self._cushions = {pipeline.route: pipeline.cushion}
             pipeline.close()
 
     def _apply_switches(self, fade: bool = True) -> None:

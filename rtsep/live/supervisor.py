@@ -116,6 +116,7 @@ class Supervisor:
             pipeline.excuse(_SILENT_SECONDS)
         if device := pipeline.silent_device(_SILENT_SECONDS):
             raise RtsepError(f"the {device.kind} {device.name!r} has stopped responding")
+        pipeline.fit_cushion()
         if session.howled:
             return self._enter(
                 State.HOWL, "the monitor fed back into the microphone and is muted; `rtsep set --no-mute` tries again"

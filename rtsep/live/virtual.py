@@ -50,18 +50,11 @@ def create(server: Server) -> None:
         raise RtsepError(f"another program already has a device named {VIRTUAL_SOURCE} or {VIRTUAL_SINK}")
     pulse, mark = server.pulse, f"rtsep.pid={os.getpid()} priority.session=0"
     with server.errors("the sound server would not create the virtual microphone"):
-        before = pulse.server_info()
         # Without norewinds an idle null sink renders two seconds at a time.
         sink = f"sink_name={VIRTUAL_SINK} {_FORMAT} norewinds=1"
         pulse.module_load("module-null-sink", f'{sink} sink_properties="{mark} device.description=rtsep-internal"')
         source = f"source_name={VIRTUAL_SOURCE} master={VIRTUAL_SINK}.monitor {_FORMAT}"
         pulse.module_load("module-remap-source", f'{source} source_properties="{mark} device.description=rtsep"')
-        # A server with no chosen default may promote a newcomer.
-        view = server.view(fresh=True)
-        for device in view.devices:
-            old = before.default_source_name if device.kind == "input" else before.default_sink_name
-            if device.ours and device.default and any(one.name == old and not one.ours for one in view.devices):
-                (pulse.source_default_set if device.kind == "input" else pulse.sink_default_set)(old)
 
 
 def start_reaper() -> subprocess.Popen[bytes]:

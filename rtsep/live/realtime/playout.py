@@ -52,7 +52,7 @@ class Playout(Struct):
         """The input comes in blocks and the worker's output in hops. `cushion` is how late that may be, in frames."""
         self.rate, self.step = rate, round(_ONE * rate / out_rate)
         self.reach = padded(min(32, rate // 500) if rate <= out_rate else rate // 500 - 7) // 2
-        self._block, self._cushion = block, cushion
+        self._block, self.cushion = block, cushion
         self.expect_hops_of(hop)
         self.tolerance, self.jump = max(cushion // 4, rate // 4000), max(block, rate // 100)
         self.fade = round(_FADE_SECONDS * rate)
@@ -65,7 +65,7 @@ class Playout(Struct):
 
     def expect_hops_of(self, hop: int) -> None:
         """A hop may have to wait for the rest of the block that completes it."""
-        self.margin = self._block - math.gcd(self._block, hop) + self._cushion + self.reach + 2
+        self.margin = self._block - math.gcd(self._block, hop) + self.cushion + self.reach + 2
 
     @property
     def delay(self) -> float:
