@@ -1,5 +1,6 @@
 """One opening of the devices: their streams, the rings between them, and the worker's thread."""
 
+import math
 import os
 import threading
 import time
@@ -36,7 +37,7 @@ class Buffering:
             block = wiring.block or portaudio.jack_period(route.input.index)
             latency, cushion = 0.0, 3 * block
         else:
-            block = wiring.block or 1 << (rate // 180).bit_length() - 1  # 256 frames at 48 kHz, a divisor of the hop
+            block = wiring.block or 2 ** int(math.log2(rate / 180))  # 256 frames at 48 kHz, which divide the hop
             latency, cushion = 3 * block / rate, round(0.009 * rate)
         return cls(block, latency, cushion if wiring.cushion is None else round(wiring.cushion * rate / 1000))
 
@@ -78,7 +79,7 @@ class Pipeline:
     def __init__(
         self, route: Route, wiring: Wiring, engine: Engine, timing: Timing, tape: Floats | None = None
     ) -> None:
-        """Start the audio. A `tape` is played to the monitor, and what the worker puts out is recorded over it."""
+        """A `tape` is played to the monitor, and what the worker puts out is recorded over it."""
         self.route, self.rate, self.buffering = route, route.input.rate, Buffering.of(route, wiring)
         self.engine, self.capture = engine, Capture(self.rate, min(2, route.input.channels))
         self.capture.lockstep = all(device.jack for device in (route.input, *route.outputs.values()))
@@ -143,9 +144,10 @@ class Pipeline:
     def _tallies(self) -> dict[str, int]:
         return {"input": self.capture.tally.calls} | {role: one.tally.calls for role, one in self.playbacks.items()}
 
-    def excuse(self, seconds: float = 0) -> None:
+    def excuse(self, seconds: float) -> None:
         """Do not hold the time until now, and `seconds` more, against the devices."""
-        self._progress = {role: (calls, time.monotonic() + seconds) for role, calls in self._tallies().items()}
+        until = max([time.monotonic() + seconds, *(since for _, since in self._progress.values())])
+        self._progress = {role: (calls, until) for role, calls in self._tallies().items()}
 
     def silent_device(self, seconds: float) -> Device | None:
         """A device that has not called back for this long. A dead stream raises nothing."""
@@ -163,9 +165,8 @@ class Pipeline:
         A stall gives only a dropout or two, and so never adds to the delay.
         """
         now, dropouts = time.monotonic(), self.dropouts
-        self._recent = [(when, count) for when, count in self._recent if now - when < _STARVED_SECONDS] + [
-            (now, dropouts)
-        ]
+        self._recent = [(when, count) for when, count in self._recent if now - when < _STARVED_SECONDS]
+        self._recent.append((now, dropouts))
         if self._adjustable and dropouts - self._recent[0][1] >= _STARVED_DROPOUTS:
             self._recent = []
             self.set_cushion(min(self.cushion + self.rate // 100, self.rate // 10))
