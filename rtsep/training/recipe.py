@@ -39,8 +39,8 @@ STAGES = {
     "voice-trunk": Stage(Schedule(7_000, 2e-3, decay=0.7), gate=True),
     "voice": Stage(Schedule(4_000, 1.3e-3, decay=0.9), "voice-trunk", gate=True),
     # What the NMF is worth: two short runs that differ in nothing else. They are not shipped.
-    "with-nmf": Stage(Schedule(800, 1.2e-3, decay=1), "trunk"),
-    "without-nmf": Stage(Schedule(800, 1.2e-3, decay=1), "trunk", nmf=False),
+    "with-nmf": Stage(Schedule(500, 1.2e-3, decay=1), "trunk"),
+    "without-nmf": Stage(Schedule(500, 1.2e-3, decay=1), "trunk", nmf=False),
 }
 
 
