@@ -20,7 +20,7 @@ from rtsep.measure.demo import sample
 from tests.listening import added_delay_ms, gaps, hiss, lined_up, tone
 from tests.sound_server import RATE, SoundServer, until
 
-app = typer.Typer()
+app = typer.Typer(pretty_exceptions_enable=False)
 
 # The least that a PortAudio program in Python can do: copy blocks from one stream to another.
 PASS_THROUGH = """
@@ -143,8 +143,8 @@ def microphone(kind: str, minutes: float = 10, block: int = 256, latency: float 
 
 
 @app.command()
-def soak(kind: str = "pipewire", minutes: float = 60):
-    """A fault every half minute; memory and measured delay every five."""
+def soak(kind: str = "pipewire", minutes: float = 60, every: float = 30):
+    """A fault `every` so many seconds; memory and measured delay after every ten."""
     with SoundServer(kind) as server:
         daemon = server.daemon("mic", "--input", "mic_in", "--strength", "0")
 
@@ -168,16 +168,16 @@ def soak(kind: str = "pipewire", minutes: float = 60):
 
         heading("minute", "faults", "measured delay ms: median", "highest", "MiB")
         delays, start = [], time.monotonic()
-        for count in range(1, round(2 * minutes) + 1):
+        for count in range(1, round(60 * minutes / every) + 1):
             with server.recording("rtsep"):
                 server.await_state("running")
                 (freeze, unplug, restart, change)[count % 4]()
             until(lambda: "rtsep" in server.sources())
-            with server.recording("rtsep"), server.playing(hiss(35)):
-                time.sleep(max(2, start + 30 * count - 3 - time.monotonic()))
+            with server.recording("rtsep"), server.playing(hiss(every + 5)):
+                time.sleep(max(2, start + every * count - 3 - time.monotonic()))
                 delays.append(np.median(added_delay_ms(server, "mic_in", "rtsep")))
             if count % 10 == 0:
-                row(count // 2, count, np.median(delays[-10:]), np.max(delays[-10:]), memory_mib(daemon.pid))
+                row(count * every / 60, count, np.median(delays[-10:]), np.max(delays[-10:]), memory_mib(daemon.pid))
 
 
 if __name__ == "__main__":

@@ -206,7 +206,13 @@ class SoundServer:
             os.environ.update(before)
 
     def await_state(self, *states, seconds=10):
-        return until(lambda: (status := self.status())["state"] in states and status, seconds, f"the state {states}")
+        try:
+            return until(
+                lambda: (status := self.status())["state"] in states and status, seconds, f"the state {states}"
+            )
+        except AssertionError as error:
+            error.add_note(f"{self.status()}\n{self.log()[-1000:]}")
+            raise
 
     def daemon(self, *arguments):
         with (self.folder / "daemon.log").open("a") as log:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from rtsep.errors import RtsepError
 from rtsep.live.devices import SERVER_RATE, VIRTUAL_SOURCE, Device
 
 _STREAM_PROPERTY = "rtsep.stream"
+# PipeWire announces a stream before it is linked, so events alone are not trusted.
+_SETTLING_SECONDS, _RESURVEY_SECONDS = 0.4, 3
 _PORT_FORMS = {2: "loudspeaker", 3: "headset", 6: "headset"}  # pa_device_port_type_t
 _FORM_FACTORS = {"speaker": "loudspeaker", "headphone": "headset", "headset": "headset"}
 
@@ -78,6 +81,7 @@ class Server:
             raise ServerGone("there is no PulseAudio or PipeWire: libpulse is not installed") from None
         self._errors = pulsectl.PulseError, pulsectl.PulseDisconnected
         self._stop_listening, self._view, self._outdated = pulsectl.PulseLoopStop, View([], 0, {}), True
+        self._changed_at = self._surveyed_at = 0.0
         pulsectl.PulsePortInfo._init_from_struct = _keep_port_type
         self.pulse = pulsectl.Pulse("rtsep", connect=False)
         try:
@@ -100,18 +104,20 @@ class Server:
             raise ServerGone(message) from None
 
     def _changed(self, event: Any) -> None:
-        self._outdated = True
+        self._outdated, self._changed_at = True, time.monotonic()
         raise self._stop_listening
 
     def wait(self, seconds: float) -> None:
         """Sleep until something changes on the server, or the time is up."""
         if not self._outdated:
+            settling = time.monotonic() - self._changed_at < _SETTLING_SECONDS
             with self.errors():
-                self.pulse.event_listen(seconds)
+                self.pulse.event_listen(min(seconds, _SETTLING_SECONDS / 8) if settling else seconds)
+            self._outdated |= settling or time.monotonic() - self._surveyed_at > _RESURVEY_SECONDS
 
     def view(self, fresh: bool = False) -> View:
         if fresh or self._outdated:
-            self._outdated = False
+            self._outdated, self._surveyed_at = False, time.monotonic()
             with self.errors():
                 self._view = self._survey()
         return self._view
