@@ -77,7 +77,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "low-latency": {},
 }
 OFFLINE = {"noise_components": 30, "iterations": 256}
-SEPARATION_ITERATIONS, SEPARATION_SPARSITY, SEPARATION_SMOOTHING = 30, 5.0, 2.0
+SEPARATION_ITERATIONS, SEPARATION_SPARSITY, SEPARATION_SMOOTHING = 30, 1.0, 2.0
 
 
 def check_number(name: str, value: Any, kind: Any, low: float, high: float) -> Any:
