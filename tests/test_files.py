@@ -69,11 +69,11 @@ def test_a_file_keeps_its_form(cli, noisy, name, container, subtype, rate, chann
     with sf.SoundFile(name, "w", rate, channels, subtype, format=container) as file:
         file.title = "Minutes"
         file.write(noisy[:30_000, None] * np.linspace(1, 0.5, channels))
-    cli("denoise", "--", name, f"out/{name}")
+    cli("denoise", "--strength", 6, "--", name, f"out/{name}")
     with sf.SoundFile(name) as before, sf.SoundFile(f"out/{name}") as after:
         for fact in "format", "subtype", "samplerate", "channels", "frames", "title":
             assert getattr(after, fact) == getattr(before, fact)
-        expected = rtsep.denoise(before.read(), rate)
+        expected = rtsep.denoise(before.read(), rate, strength=6)
         exact = subtype in ("PCM_16", "PCM_24", "PCM_32", "FLOAT")
         assert decibels(after.read() - expected) < (-100 if exact else decibels(expected) - 10)
 
@@ -176,7 +176,11 @@ def test_a_full_disk_leaves_nothing(talk, target):
 def test_an_interruption_leaves_nothing(source, number):
     Path("in").mkdir()
     sf.write("in/a.wav", hiss(30), 48_000)
-    process = subprocess.Popen([*RTSEP, "denoise", source, "out/", "--iterations", "1000"], stderr=subprocess.PIPE)
+    process = subprocess.Popen(
+        [*RTSEP, "denoise", source, "out/", "--iterations", "1000"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     until(lambda: listing("out"), 120)
     process.send_signal(number)
     assert b"Traceback" not in process.communicate(timeout=5)[1]

@@ -56,9 +56,9 @@ def test_on_line_supervised_nmf_scores_as_off_line_does(models, clean, other_tal
     assert si_sdr(offline[: len(online)], online) > 20
 
 
-def test_off_line_semi_supervised_nmf(cli, models, clean):
+def test_off_line_semi_supervised_nmf(cli, clean):
     noisy = clean + sum(tone(len(clean) / 16_000, hertz, clean.std(), 16_000) for hertz in (60, 1230, 3100))
-    models[0].save("voice.npz")
+    learn([[clean]]).save("voice.npz")
     sf.write("in.wav", noisy, 16_000, "FLOAT")
     cli("denoise", "in.wav", "out.wav", "--offline", "--voice", "voice.npz")
     out = rtsep.denoise_offline(noisy, 16_000, voice="voice.npz")
