@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtsep.dsp import fastmath, fft
-from rtsep.dsp.matmul import Packed, add_packed_product, matmul
-from rtsep.dsp.memory import pointer
+from rtsep.dsp.matmul import Packed, add_packed_product, dot_products, matmul
+from rtsep.dsp.memory import aligned, padded, pointer
 from rtsep.dsp.stft import frame_size
 
 
@@ -17,6 +17,11 @@ def product(out, left, right, transposed, accumulate):
     rows, depth = len(out), len(right)
     steps = (1, rows) if transposed else (depth, 1)
     matmul(pointer(out), pointer(left), pointer(right), rows, depth, out.shape[1], steps[0], steps[1], accumulate)
+
+
+@numba.njit
+def dots(out, left, right, count):
+    dot_products(pointer(out), pointer(left), pointer(right), len(left), count, left.shape[1])
 
 
 @numba.njit
@@ -34,6 +39,17 @@ def there_and_back(plan, spectrum, back, samples, window):
 @numba.njit
 def approximations(x):
     return fastmath.log(x), fastmath.tanh(x), fastmath.sigmoid(-x), fastmath.decay(x)
+
+
+@given(st.integers(1, 13), st.integers(1, 20), st.integers(1, 9))
+def test_dot_products_of_any_shape(rows, count, vectors):
+    rng = np.random.default_rng(0)
+    left, right = (
+        rng.random((rows, 8 * vectors), np.float32),
+        aligned(rng.random((count, 8 * vectors)), padded(count), 8 * vectors),
+    )
+    dots(out := np.full((rows, len(right)), np.nan, np.float32), left, right, count)
+    np.testing.assert_allclose(out, left @ right.T, rtol=1e-5)
 
 
 @given(st.integers(1, 13), st.integers(0, 20), st.integers(1, 21), st.booleans(), st.booleans())

@@ -11,16 +11,7 @@ from rtsep.dsp.bands import BANDS, bands_within, pooling
 from rtsep.dsp.fastmath import at_least, at_most, log
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.memory import Floats, Struct, copy, f32, zeros
-from rtsep.dsp.nmf import (
-    SPECTRUM_FLOOR,
-    Nmf,
-    carry_over,
-    estimate,
-    publish_atom,
-    set_frame,
-    update_activations,
-    update_atoms,
-)
+from rtsep.dsp.nmf import SPECTRUM_FLOOR, Nmf, carry_over, estimate, set_frame, update_activations, update_atoms
 from rtsep.dsp.priors import Prior, keep_adapting
 from rtsep.settings import Settings
 
@@ -44,12 +35,13 @@ class GuidedNmf(Struct):
     def __init__(self, speech: Floats, shape: Floats, noise: Floats, settings: Settings) -> None:
         """Fixed `speech` atoms with their Gamma `shape`, and fixed `noise` atoms: (atoms, the audio's bins)."""
         bins = speech.shape[1]
-        pool = pooling()[:bins, : bands_within(bins)]
+        pool = pooling()[:bins, : bands_within(bins)].astype(np.float64)  # so that BLAS's own rounding cannot show
+        speech, shape, noise = ((values @ pool).astype(np.float32) for values in (speech, shape, noise))
         start = np.random.default_rng(settings.seed).uniform(0.5, 1.5, (settings.noise_components, pool.shape[1]))
-        self.noise = Nmf(noise @ pool, start.astype(np.float32), settings.window, weighted=True)
-        self.speech = Nmf(speech @ pool, np.ones((1, pool.shape[1]), np.float32), 1)
+        self.noise = Nmf(noise, start.astype(np.float32), settings.window, weighted=True)
+        self.speech = Nmf(speech, np.ones((1, pool.shape[1]), np.float32), 1)
         self.speech.regularise(len(speech), settings.sparsity, settings.continuity, settings.relaxation)
-        self.prior = Prior(self.speech, shape @ pool, settings.adaptation)
+        self.prior = Prior(self.speech, shape, settings.adaptation)
         self.delay, self.iterations = settings.delay, settings.iterations
         self.magnitudes = zeros(settings.window, BANDS)
         self.noise_part, self.speech_part, self.usual_noise = zeros(BANDS), zeros(BANDS), zeros(BANDS)
@@ -79,7 +71,6 @@ def _explain_speech(state: GuidedNmf, magnitudes: Floats) -> None:
         noise_total += noise_part[b]
     for b in range(speech.bins):
         atom[b] = noise_part[b] / noise_total
-    publish_atom(speech, speech.fixed)
     total = set_frame(speech, 0, magnitudes)
     speech.activations[speech.fixed] = 0
     carry_over(speech, 0, 0, at_least(total - noise_total, f32(0.1) * total))

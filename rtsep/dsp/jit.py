@@ -18,12 +18,14 @@ import numba.extending
 import platformdirs
 from numba.core import event
 
+from rtsep.dsp.linking import PartCompiler, WholeCompiler
+
 intrinsic: Any = numba.extending.intrinsic  # whose own annotations miscount the arguments
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Not the whole of fastmath: the engine must still be able to see a NaN.
 _CONFIGURING = threading.RLock()
 _njit: Any = numba.njit
+# Not the whole of fastmath: the engine must still be able to see a NaN.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "numpy", "_nrt": False}
 
 
@@ -82,16 +84,22 @@ event.register("numba:compile", _Announcer())
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, _njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function,
+        _njit(function, pipeline_class=PartCompiler, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS),
+    )
 
 
 def entry(function: Function) -> Function:
     """Compile and cache a kernel that Python calls. It runs without the GIL."""
     with _own_cache() as caching:
-        return cast(Function, _njit(nogil=True, cache=caching, no_cfunc_wrapper=True, **_OPTIONS)(function))
+        return cast(
+            Function,
+            _njit(function, pipeline_class=WholeCompiler, nogil=True, cache=caching, no_cfunc_wrapper=True, **_OPTIONS),
+        )
 
 
 def compile_for_c(function: Callable[..., Any], signature: Any) -> Any:
     """Compile and cache a kernel that C calls, at the result's `address`."""
     with _own_cache() as caching:
-        return numba.cfunc(signature, cache=caching, **_OPTIONS)(function)
+        return numba.cfunc(signature, cache=caching, pipeline_class=WholeCompiler, **_OPTIONS)(function)

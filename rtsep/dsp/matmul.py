@@ -3,6 +3,7 @@
 BLAS reaches under half of a core's peak at these sizes, and may lock or start threads.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numba.core import cgutils
 
 from rtsep.dsp.jit import intrinsic, kernel
 from rtsep.dsp.memory import LANES, Bytes, Floats, Struct, aligned, zeros
-from rtsep.dsp.vector import FLAGS, VECTOR, emit_load, emit_splat, emit_store
+from rtsep.dsp.vector import FLAGS, VECTOR, emit_load, emit_splat, emit_store, emit_sums, splat, store
 
 _INDEX = ir.IntType(64)
 PANEL = 8 * LANES  # columns of a packed matrix that are summed at once
@@ -115,6 +116,53 @@ def matmul(
         return call(builder, [*args[:4], context.make_tuple(builder, shape, args[4:])])
 
     return types.void(out, left, right, *[types.int64] * 6), emit
+
+
+def _dot_tile(height: int) -> Any:
+    """The dot products of `height` rows with as many others as make LANES sums."""
+    others = LANES // height
+
+    @intrinsic
+    def tile(_: Any, out: Any, left: Any, right: Any, width: Any, stride: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            out, left, right, width, stride = args
+
+            def factors(k: Any) -> Any:
+                def column(matrix: Any, rows: int) -> list[Any]:
+                    top = builder.gep(matrix, [builder.mul(k, _INDEX(LANES))])
+                    return [emit_load(builder, top, builder.mul(width, _INDEX(row))) for row in range(rows)]
+
+                return product(column(left, height), column(right, others))
+
+            vectors = builder.udiv(width, _INDEX(LANES))
+            sums = emit_sums(builder, _emit_tile(builder, [VECTOR(None)] * LANES, vectors, factors))
+            for lane in range(LANES):
+                at = builder.add(builder.mul(stride, _INDEX(lane // others)), _INDEX(lane % others))
+                builder.store(builder.extract_element(sums, _INDEX(lane)), builder.gep(out, [at]))
+
+        return types.void(out, left, right, types.int64, types.int64), emit
+
+    return tile
+
+
+_dots_4x2, _dots_1x8 = _dot_tile(4), _dot_tile(1)
+
+
+@kernel
+def dot_products(out: Floats, left: Floats, right: Floats, rows: int, count: int, width: int) -> None:
+    """out (rows, count) = left (rows, width) @ right (count, width)ᵀ.
+
+    `width` is a multiple of LANES, and in `out` and `right`, `count` is padded to one with zeros.
+    """
+    stride, blocked = -(-count // LANES) * LANES, rows - rows % 4
+    for row in range(blocked):
+        store(out, (row + 1) * stride - LANES, splat(0))
+    for k in range(0, count, 2):
+        for row in range(0, blocked, 4):
+            _dots_4x2(out[row * stride + k :], left[row * width :], right[k * width :], width, stride)
+    for row in range(blocked, rows):
+        for k in range(0, count, LANES):
+            _dots_1x8(out[row * stride + k :], left[row * width :], right[k * width :], width, stride)
 
 
 class Packed(Struct):

@@ -10,7 +10,7 @@ import numpy as np
 
 from rtsep.dsp.fastmath import at_least
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.matmul import matmul
+from rtsep.dsp.matmul import dot_products, matmul
 from rtsep.dsp.memory import LANES, Floats, Struct, aligned, copy, f32, padded, zeros
 from rtsep.dsp.vector import load, splat, store
 
@@ -42,7 +42,6 @@ class Nmf(Struct):
     weights: Floats  # (frames, width)
     activations: Floats  # H (frames, stride)
     atoms: Floats  # W (fixed + learnt, width)
-    transposed: Floats  # (width, stride)
     sums: Floats  # (stride): one, unless the atom adapts under a prior
     fixed_part: Floats  # the fixed atoms' share of H @ W; it outlives a hop, which saves a product
     ratio: Floats
@@ -55,8 +54,7 @@ class Nmf(Struct):
         self.fixed, self.learnt, self.frames, self.weighted = len(fixed), len(learnt), frames, weighted
         self.bins = atoms.shape[1]
         self.width, self.stride = padded(self.bins), padded(len(atoms))
-        self.atoms = aligned(atoms, len(atoms), self.width)
-        self.transposed = aligned(atoms.T, self.width, self.stride)
+        self.atoms = aligned(atoms, self.stride, self.width)[: len(atoms)]
         self.spectra, self.fixed_part = zeros(frames, self.width), zeros(frames, self.width)
         self.weights = zeros(frames if weighted else 1, self.width)
         self.activations, self.anchors = zeros(frames, self.stride), zeros(frames, self.stride)
@@ -77,8 +75,11 @@ def normalised(atoms: Floats) -> Floats:
 @kernel
 def estimate(nmf: Nmf, out: Floats, frame: int, first_atom: int, count: int) -> None:
     """out (width) = what `count` atoms explain of one frame."""
-    activations = nmf.activations[frame * nmf.stride + first_atom :]
-    matmul(out, activations, nmf.atoms[first_atom * nmf.width :], 1, count, nmf.width, 0, 1, False)
+    if first_atom == 0 and count == nmf.fixed:
+        copy(out, nmf.fixed_part[frame * nmf.width :], nmf.width)
+    else:
+        activations = nmf.activations[frame * nmf.stride + first_atom :]
+        matmul(out, activations, nmf.atoms[first_atom * nmf.width :], 1, count, nmf.width, 0, 1, False)
 
 
 @kernel
@@ -108,9 +109,9 @@ def update_activations(nmf: Nmf, first: int, count: int) -> None:
         rows = min(BLOCK, first + count - start)
         activations, anchors = nmf.activations[start * stride :], nmf.anchors[start * stride :]
         _find_ratio(nmf, start, rows)
-        matmul(above, nmf.ratio, nmf.transposed, rows, width, stride, width, 1, False)
+        dot_products(above, nmf.ratio, nmf.atoms, rows, nmf.fixed + nmf.learnt, width)
         if nmf.weighted:
-            matmul(below, nmf.weights[start * width :], nmf.transposed, rows, width, stride, width, 1, False)
+            dot_products(below, nmf.weights[start * width :], nmf.atoms, rows, nmf.fixed + nmf.learnt, width)
         pull, tiny = splat(continuity), splat(_TINY)
         for row in range(rows):
             seen = below[row * stride :] if nmf.weighted else nmf.sums
@@ -177,17 +178,8 @@ def update_atoms(nmf: Nmf) -> None:
                 atom[f] = at_least(above[f] / total, ATOM_FLOOR)
             for t in range(frames):
                 activations[t * stride] *= total
-            publish_atom(nmf, nmf.fixed + k)
             if sparse:
                 nmf.costs[nmf.fixed + k] = nmf.sparsity * _length(atom, bins)
-
-
-@kernel
-def publish_atom(nmf: Nmf, index: int) -> None:
-    """Bring `transposed` up to date after one atom has changed."""
-    atom, column, stride = nmf.atoms[index * nmf.width :], nmf.transposed[index:], nmf.stride
-    for f in range(nmf.bins):
-        column[f * stride] = atom[f]
 
 
 @kernel

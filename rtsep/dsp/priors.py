@@ -3,7 +3,7 @@
 from rtsep.dsp.fastmath import at_least
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.memory import Floats, Struct, aligned, f32, zeros
-from rtsep.dsp.nmf import ATOM_FLOOR, Nmf, gather, publish_atom, refresh
+from rtsep.dsp.nmf import ATOM_FLOOR, Nmf, gather, refresh
 
 _EVERY = 16  # frames between updates on a stream
 _STREAM_MEMORY = 0.99  # for each of those: about 25 s
@@ -44,7 +44,6 @@ def adapt_atoms(nmf: Nmf, prior: Prior, weight: float) -> None:
             nmf.atoms[at] = at_least(mode, ATOM_FLOOR)
             total += nmf.atoms[at]
         nmf.sums[k] = total
-        publish_atom(nmf, k)
     refresh(nmf, 0, nmf.frames)
 
 

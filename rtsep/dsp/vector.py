@@ -46,6 +46,16 @@ def emit_splat(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _LANE_NUMBERS(None))
 
 
+def emit_sums(builder: Any, vectors: list[Any]) -> Any:
+    """The sum of each of eight vectors, as one. The shuffles are those that stay within a half, until the last."""
+    neighbours, halves = ([0, 2, 8, 10, 4, 6, 12, 14], 1), ([0, 1, 2, 3, 8, 9, 10, 11], 4)
+    for lanes, apart in neighbours, neighbours, halves:
+        orders = _LANE_NUMBERS(lanes), _LANE_NUMBERS([lane + apart for lane in lanes])
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [builder.fadd(*(builder.shuffle_vector(a, b, order) for order in orders)) for a, b in pairs]
+    return vectors[0]
+
+
 @intrinsic
 def load(_: Any, floats: Any, index: Any) -> Any:
     return _vector(floats, types.int64), lambda context, builder, signature, args: emit_load(builder, *args)

@@ -134,7 +134,7 @@ def media_writer(unfinished: Path, name: Path, like: Recording) -> Iterator[Call
             pictures, start = _pictures(stack, output, like) if with_picture else (iter(()), 0)
             layout = av.AudioLayout(f"{like.channels}c")
             stream: Any = output.add_stream(codec, rate=like.rate, layout=layout, time_base=Fraction(1, like.rate))
-            stream.bit_rate = min(_BITS_PER_SECOND, 4 * like.rate) * like.channels
+            stream.codec_context.bit_rate = min(_BITS_PER_SECOND, 4 * like.rate) * like.channels
             output.start_encoding()
             position = round(start * like.rate)
 
