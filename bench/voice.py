@@ -49,6 +49,13 @@ def checks(scratch):
     yield "another talker at 0 dB: SI-SDR gain", gains
     yield "the same, of the other sex", gains[~same]
     yield "the same, of the same sex", gains[same]
+    low = {talker: partial(own[talker], preset="low-latency") for talker in talkers}
+    yield "the same, with low-latency", [gain(low[a], speech[a], speech[b], 0) for a, b in couples]
+    amid = [
+        gain(own[a], speech[a], mix(speech[b], noises[index % len(noises)], 0), 0)
+        for index, (a, b) in enumerate(couples)
+    ]
+    yield "the same, half of it noise", amid
     changed = {talker: another_microphone(audio) for talker, audio in speech.items()}
     yield "the same, through a changed microphone", [gain(own[a], changed[a], changed[b], 0) for a, b in couples]
     yield "another talker alone: level", [level(own[a](speech[b])) - level(speech[b]) for a, b in couples]

@@ -75,7 +75,13 @@ class Blueprint:
         # The refiner always hears the generic speech atoms; a voice adds the gate behind it.
         generic, gate = shipped.speech(), None
         if self.voice:
-            gate = VoiceGate(shipped.network("voice"), self.voice.spectra, generic.spectra, bands_within(bins))
+            gate = VoiceGate(
+                shipped.network("voice"),
+                self.voice.spectra,
+                generic.spectra,
+                bands_within(bins),
+                settings.hops_per_frame,
+            )
         nmf = GuidedNmf(
             generic.atoms[:, 0, :bins], generic.shape[:, 0, :bins], self.noise_atoms(1, bins)[:, 0], settings
         )

@@ -5,17 +5,16 @@ import pytest
 import soundfile
 
 import rtsep
-from rtsep.assembly import Blueprint
 from rtsep.dsp.bands import BANDS
-from rtsep.dsp.engine import process
 from rtsep.dsp.guided import GuidedNmf
 from rtsep.dsp.voice import Split, describe
 from rtsep.models import shipped
+from rtsep.models.source import SourceModel
 from tests.listening import decibels
 
 torch = pytest.importorskip("torch")
 from rtsep.training import recipe, twin  # noqa: E402
-from rtsep.training.gating import gate_inputs  # noqa: E402
+from rtsep.training.gating import run_gate  # noqa: E402
 from rtsep.training.streams import Streams  # noqa: E402
 
 
@@ -31,21 +30,17 @@ def test_the_refiner_equals_its_twin(noisy, preset):
     assert decibels(found - expected, expected) < -45
 
 
-def test_the_voice_gate_equals_its_twin(clean, other_talker, talk_file):
-    rtsep.enrol("me", [talk_file])
-    blueprint, audio = Blueprint(rtsep.Settings.of(voice="me")), (clean + other_talker)[: 256 * 150]
-    engine, found = blueprint.build(16_000, 1), []
-    for hop in np.split(audio, 150):
-        process(engine, np.empty_like(hop), hop)
-        found.append(engine._stage.gate.context.shares.copy())
-    own = blueprint.voice.spectra
+def test_the_voice_gate_equals_its_twin(noisy, other_talker, talk_file):
+    own, speech = SourceModel.load(rtsep.enrol("me", [talk_file])).spectra, shipped.speech()
+    audio, atoms = (noisy + other_talker)[: 256 * 150], speech.atoms[:, 0]
     twin.load(refiner := twin.Refiner(), shipped.network("default"))
-    splits, batch = [Split(own, shipped.speech().spectra, BANDS)], torch.tensor(np.array([[audio, audio]]))
-    features, _ = gate_inputs(Streams(1, 1, None), refiner, splits, batch)
-    twin.load(network := twin.VoiceGate(), shipped.network("voice"))
+    twin.load(gate := twin.VoiceGate(), shipped.network("voice"))
+    streams = Streams(1, 1, lambda: GuidedNmf(atoms, atoms + 1, atoms[:0], rtsep.Settings.of()))
+    voices, batch = [(Split(own, speech.spectra, BANDS), describe(own))], torch.tensor(np.array([[audio, audio]]))
     with torch.no_grad():
-        expected = network(features, torch.tensor(describe(own))[None], {}).sigmoid()[:, 0]
-    assert np.abs(found - expected.numpy()).mean() < 0.005 and expected.std() > 0.1
+        expected, ungated = (wave[0, :-256].numpy() for wave in run_gate(streams, gate, refiner, voices, batch, {})[:2])
+    found = rtsep.Denoiser(16_000, voice="me", strength=np.inf).process(audio)[256:]
+    assert decibels(found - expected, expected) < -35 < -15 < decibels(found - ungated, expected)
 
 
 def test_the_recipe_makes_every_model_and_resumes(tmp_path, clean, noisy):

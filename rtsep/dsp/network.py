@@ -15,7 +15,7 @@ from rtsep.dsp.memory import LANES, Floats, Struct, zeros
 Weights = Mapping[str, Floats]
 
 
-def _layer(weights: Weights, name: str, positions: int, kernel: int = 1, stride: int = 1) -> Layer:
+def named_layer(weights: Weights, name: str, positions: int, kernel: int = 1, stride: int = 1) -> Layer:
     return Layer(weights[f"{name}.weight"], weights[f"{name}.bias"], positions, kernel, stride)
 
 
@@ -44,8 +44,8 @@ class Encoder(Struct):
 
     def __init__(self, weights: Weights) -> None:
         self.salience, self.combs = (
-            _layer(weights, "encoder.pitch.salience", 1),
-            _layer(weights, "encoder.pitch.combs", 1),
+            named_layer(weights, "encoder.pitch.salience", 1),
+            named_layer(weights, "encoder.pitch.combs", 1),
         )
         self.fine, self.fine_combs = _joined_layers(weights, "encoder.fine", FEATURES, FINE_POSITIONS, 4, 2)
         bias = weights["encoder.coarse.bias"] + weights["encoder.position"]
@@ -74,15 +74,18 @@ class Context(Struct):
 
     def __init__(self, weights: Weights) -> None:
         self.local, self.whole = _lstm(weights, "context.local", COARSE_POSITIONS), _lstm(weights, "context.whole", 1)
-        self.squeeze = _layer(weights, "context.squeeze", COARSE_POSITIONS)
-        self.gather, self.scatter = _layer(weights, "context.gather", 1), _layer(weights, "context.scatter", 1)
+        self.squeeze = named_layer(weights, "context.squeeze", COARSE_POSITIONS)
+        self.gather, self.scatter = (
+            named_layer(weights, "context.gather", 1),
+            named_layer(weights, "context.scatter", 1),
+        )
         self.mix, self.mix_scattered = _joined_layers(weights, "context.mix", COARSE, COARSE_POSITIONS, 3, 1)
-        self.guess = _layer(weights, "context.guess", COARSE_POSITIONS)
+        self.guess = named_layer(weights, "context.guess", COARSE_POSITIONS)
         self.shares = zeros(BANDS)
 
 
 @kernel
-def _probabilities(out: Floats, logits: Layer) -> None:
+def probabilities(out: Floats, logits: Layer) -> None:
     """The sigmoid of a layer with four outputs at each position, without its padding."""
     padded = logits.out
     for position in range(logits.positions):
@@ -100,7 +103,7 @@ def survey(context: Context, coarse: Floats) -> None:
     scattered = apply(context.scatter, recur(context.whole, squashed(context.gather)))
     add_to(apply(context.mix, local), context.mix_scattered, scattered)
     apply(context.guess, rectified(context.mix))
-    _probabilities(context.shares, context.guess)
+    probabilities(context.shares, context.guess)
 
 
 class Detail(Struct):
@@ -112,11 +115,11 @@ class Detail(Struct):
     gains: Floats  # (BANDS, 2): the last frame, and this one
 
     def __init__(self, weights: Weights) -> None:
-        self.hints = _layer(weights, "detail.hints", COARSE_POSITIONS, 4, 4)
+        self.hints = named_layer(weights, "detail.hints", COARSE_POSITIONS, 4, 4)
         self.recent = _lstm(weights, "detail.recent", COARSE_POSITIONS)
-        self.widen = _layer(weights, "detail.widen", COARSE_POSITIONS, 3)
-        self.logits = _layer(weights, "detail.gains", FINE_POSITIONS, 3)
-        self.taps = _layer(weights, "detail.taps", TAPPED_BINS // 2, 3)
+        self.widen = named_layer(weights, "detail.widen", COARSE_POSITIONS, 3)
+        self.logits = named_layer(weights, "detail.gains", FINE_POSITIONS, 3)
+        self.taps = named_layer(weights, "detail.taps", TAPPED_BINS // 2, 3)
         self.gains = zeros(BANDS, 2)
 
 
@@ -130,6 +133,6 @@ def design_filter(detail: Detail, fine: Floats, coarse: Floats, context: Floats,
     add(detail.widen, fine)
     wide = rectified(detail.widen)
     apply(detail.logits, wide)
-    _probabilities(detail.gains, detail.logits)
+    probabilities(detail.gains, detail.logits)
     apply(detail.taps, wide)
     squashed(detail.taps)

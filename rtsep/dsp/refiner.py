@@ -12,12 +12,12 @@ from rtsep.dsp.matmul import matmul
 from rtsep.dsp.memory import Floats, Struct, aligned, c_function, copy, f32, zeros
 from rtsep.dsp.network import Context, Detail, Encoder, Weights, design_filter, encode, survey
 from rtsep.dsp.stft import Stft, analyse, apply_gains, overlap_add, spectrum
-from rtsep.dsp.voice import VoiceGate, own_share
+from rtsep.dsp.voice import VERDICT, VoiceGate, judge, overrule
 
 # What waits in a ring while the NMF looks `delay` frames ahead: offsets of the fine and coarse
-# encodings, the context, and the voice gate.
-_FINE, _COARSE, _CONTEXT, _GATE, _TRACE = np.cumsum(
-    [0, FINE_POSITIONS * FINE, COARSE_POSITIONS * COARSE, COARSE_POSITIONS * COARSE, BANDS]
+# encodings, the context, and the voice gate's verdict.
+_FINE, _COARSE, _CONTEXT, _VERDICT, _TRACE = np.cumsum(
+    [0, FINE_POSITIONS * FINE, COARSE_POSITIONS * COARSE, COARSE_POSITIONS * COARSE, VERDICT]
 ).tolist()
 
 
@@ -35,7 +35,6 @@ class Refiner(Struct):
     traces: Floats
     inputs: Floats
     hints: Floats
-    own: Floats
     spreading: Floats
     band_gains: Floats
     gains: Floats
@@ -46,7 +45,7 @@ class Refiner(Struct):
         if gate:
             self.gate, self.gated = gate, 1
         self.slots = nmf.delay * hops_per_frame + 1
-        self.traces, self.own = zeros(self.slots, _TRACE), aligned(np.ones(BANDS))
+        self.traces = zeros(self.slots, _TRACE)
         self.inputs, self.hints = with_margins(BANDS * FEATURES), zeros(BANDS, HINTS)
         self.spreading, self.band_gains = aligned(spreading()[SINGLE:, SINGLE:], WIDE, WIDTH - SINGLE), zeros(2, BANDS)
         self.gains, self.filter_hop = zeros(WIDTH), _filter_hop()
@@ -62,18 +61,21 @@ def _refine(state: Refiner, stft: Stft) -> None:
         magnitudes, guess = state.features.magnitudes, state.context.shares
         give_hints(state.nmf, state.hints, magnitudes, guess)
         if state.gated:
-            copy(state.own, own_share(state.gate, state.inputs, magnitudes, guess), BANDS)
+            judge(state.gate, state.inputs, magnitudes, guess)
     trace = state.traces[state.count % state.slots * _TRACE :]
     copy(trace[_FINE:], state.encoder.fine.out, _COARSE - _FINE)
     copy(trace[_COARSE:], coarse, _CONTEXT - _COARSE)
-    copy(trace[_CONTEXT:], state.context.mix.out, _GATE - _CONTEXT)
-    copy(trace[_GATE:], state.own, BANDS)
+    copy(trace[_CONTEXT:], state.context.mix.out, _VERDICT - _CONTEXT)
+    if state.gated:
+        copy(trace[_VERDICT:], state.gate.verdict, VERDICT)
     state.count += 1
     trace = state.traces[state.count % state.slots * _TRACE :]
     design_filter(state.detail, trace[_FINE:], trace[_COARSE:], trace[_CONTEXT:], state.hints)
-    gains, out, own = state.detail.gains, state.band_gains, trace[_GATE:]
+    if state.gated:
+        overrule(state.detail, trace[_VERDICT:])
+    gains, out = state.detail.gains, state.band_gains
     for b in range(BANDS):
-        out[b], out[BANDS + b] = gains[2 * b] * own[b], gains[2 * b + 1] * own[b]
+        out[b], out[BANDS + b] = gains[2 * b], gains[2 * b + 1]
 
 
 @kernel

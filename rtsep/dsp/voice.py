@@ -2,17 +2,29 @@
 
 import numpy as np
 
-from rtsep.dsp.architecture import COARSE, COARSE_POSITIONS
+from rtsep.dsp.architecture import COARSE_POSITIONS, TAPPED_BINS, TAPS
 from rtsep.dsp.bands import BANDS
 from rtsep.dsp.features import FEATURES, interleave
 from rtsep.dsp.guided import log_ratio
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.layers import with_margins
-from rtsep.dsp.memory import Floats, Struct, aligned, f32, zeros
-from rtsep.dsp.network import Context, Encoder, Weights, encode, survey
+from rtsep.dsp.layers import Layer, apply, with_margins
+from rtsep.dsp.memory import Doubles, Floats, Struct, aligned, copy, f32, zeros
+from rtsep.dsp.network import (
+    Context,
+    Detail,
+    Encoder,
+    Weights,
+    design_filter,
+    encode,
+    named_layer,
+    probabilities,
+    survey,
+)
 from rtsep.dsp.nmf import SPECTRUM_FLOOR, Nmf, carry_over, estimate, normalised, set_frame, update_activations
 
 _ITERATIONS = 6  # few, because each frame starts from the last one's activations
+# A verdict is the trust in the refiner for each band, then the gate's own gains and taps.
+_GAINS, _TAPS, VERDICT = BANDS, 3 * BANDS, 3 * BANDS + 2 * TAPPED_BINS * TAPS
 
 
 def describe(spectra: Floats) -> Floats:
@@ -39,7 +51,7 @@ class Split(Struct):
 def split_features(split: Split, out: Floats, features: Floats, magnitudes: Floats, guess: Floats) -> None:
     """Fill out (BANDS, FEATURES) from the refiner's own inputs and its guess at the speech.
 
-    The split is made with the noise taken out. Phase is left out, so one network serves every window shape.
+    The split is made with the noise taken out. Phase is left out, so one guess serves every window shape.
     """
     nmf, own, planes = split.nmf, split.part, split.planes
     for b in range(BANDS):
@@ -64,32 +76,76 @@ def split_features(split: Split, out: Floats, features: Floats, magnitudes: Floa
 
 
 def personalised(weights: Weights, own: Floats) -> Weights:
-    """The weights with the user's profile folded into two biases, where it costs nothing to run."""
+    """The weights with the user's profile folded into three biases, where it costs nothing to run."""
 
-    def dense(name: str, x: Floats) -> Floats:
+    def dense(name: str, x: Doubles) -> Doubles:
         return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
 
-    profile = np.tanh(dense("summarise", np.maximum(dense("inspect", describe(own)), 0).mean(axis=0)))
-    position = weights["encoder.position"] + dense("to_position", profile).reshape(COARSE_POSITIONS, COARSE)
-    gather = weights["context.gather.bias"] + dense("to_gather", profile)
-    return {**weights, "encoder.position": position, "context.gather.bias": gather}
+    inspected = np.maximum(dense("inspect", describe(own).astype(np.float64)), 0)
+    profile = np.tanh(dense("summarise", inspected.mean(axis=0)))
+    biases = {
+        "encoder.pitch.salience.bias": "to_pitch",
+        "encoder.position": "to_position",
+        "context.gather.bias": "to_gather",
+    }
+    moved = {bias: weights[bias] + dense(layer, profile).reshape(weights[bias].shape) for bias, layer in biases.items()}
+    return {**weights, **{bias: values.astype(np.float32) for bias, values in moved.items()}}
 
 
 class VoiceGate(Struct):
     split: Split
     encoder: Encoder
     context: Context
+    detail: Detail
+    trust: Layer
+    detailed: int  # the detail stage reads phase, so it serves only the frames that it was trained on
     inputs: Floats
+    verdict: Floats  # (VERDICT)
 
-    def __init__(self, weights: Weights, own: Floats, others: Floats, bands: int) -> None:
+    def __init__(self, weights: Weights, own: Floats, others: Floats, bands: int, hops_per_frame: int) -> None:
         weights = personalised(weights, own)
         self.split, self.encoder, self.context = Split(own, others, bands), Encoder(weights), Context(weights)
-        self.inputs = with_margins(BANDS * FEATURES)
+        self.detail, self.detailed = Detail(weights), hops_per_frame == 1
+        self.trust = named_layer(weights, "trust", COARSE_POSITIONS)
+        self.inputs, self.verdict = with_margins(BANDS * FEATURES), zeros(VERDICT)
 
 
 @kernel
-def own_share(gate: VoiceGate, features: Floats, magnitudes: Floats, guess: Floats) -> Floats:
-    """(BANDS): how much of the speech in each band is the user's."""
+def judge(gate: VoiceGate, features: Floats, magnitudes: Floats, guess: Floats) -> None:
     split_features(gate.split, gate.inputs, features, magnitudes, guess)
-    survey(gate.context, encode(gate.encoder, gate.inputs))
-    return gate.context.shares
+    coarse, verdict = encode(gate.encoder, gate.inputs), gate.verdict
+    survey(gate.context, coarse)
+    apply(gate.trust, gate.context.mix.out)
+    probabilities(verdict, gate.trust)
+    if gate.detailed:
+        design_filter(gate.detail, gate.encoder.fine.out, coarse, gate.context.mix.out, features)
+        copy(verdict[_GAINS:], gate.detail.gains, _TAPS - _GAINS)
+        copy(verdict[_TAPS:], gate.detail.taps.out, VERDICT - _TAPS)
+    else:
+        for i in range(2 * BANDS):
+            verdict[_GAINS + i] = gate.context.shares[i // 2]
+
+
+@kernel
+def _chain_taps(first: Floats, scale: float, second: Floats) -> None:
+    """first = scale * first, followed by second. Only the small products of two neighbours' weights are left out."""
+    a_re, a_im, b_re, b_im = scale * first[0] + f32(1), scale * first[1], second[0] + f32(1), second[1]
+    first[0], first[1] = a_re * b_re - a_im * b_im - f32(1), a_re * b_im + a_im * b_re
+    for k in range(2, TAPS, 2):
+        re, im = scale * first[k], scale * first[k + 1]
+        first[k] = b_re * re - b_im * im + a_re * second[k] - a_im * second[k + 1]
+        first[k + 1] = b_re * im + b_im * re + a_re * second[k + 1] + a_im * second[k]
+
+
+@kernel
+def overrule(refined: Detail, verdict: Floats) -> None:
+    """Follow the refiner's filter by the gate's.
+
+    Of two talkers the refiner tends to drop the weaker, who may be the user, so it acts only as far as it is trusted.
+    """
+    for i in range(2 * BANDS):
+        heeded = verdict[i // 2] * refined.gains[i]
+        gain = heeded + (f32(1) - verdict[i // 2])
+        refined.gains[i] = gain * verdict[_GAINS + i]
+        if i < 2 * TAPPED_BINS:
+            _chain_taps(refined.taps.out[i * TAPS :], heeded / (gain + f32(1e-9)), verdict[_TAPS + i * TAPS :])

@@ -29,7 +29,7 @@ def chunks(count: int, length: int, next_scene: Callable[[int], Floats]) -> Iter
         left = [scene[:, length:] for scene in left]
 
 
-def _varied_nmf(rng: Generator, speech: SourceModel) -> GuidedNmf:
+def varied_nmf(rng: Generator, speech: SourceModel) -> GuidedNmf:
     """Mostly the presets' settings; sometimes others, so that users can change them."""
     options = {"noise_components": [1, 2, 8, 16], "window": [8, 20, 40, 128], "iterations": [1, 1, 3]}
     chosen = {name: rng.choice(values) for name, values in options.items()} if rng.random() < 0.25 else {}
@@ -43,7 +43,7 @@ def denoising_losses(
 ) -> Losses:
     """Without `speech`, the network is trained with no NMF inputs."""
     count, frames = (16, 64) if hops_per_frame == 1 else (8, 48)
-    streams = Streams(count, hops_per_frame, None if speech is None else lambda: _varied_nmf(rng, speech))
+    streams = Streams(count, hops_per_frame, None if speech is None else lambda: varied_nmf(rng, speech))
 
     def next_scene(stream: int) -> Floats:
         scene = noisy_speech(rng, corpus, int(rng.choice([2, 3, 4, 4, 5, 8])) * frames * _FRAME)

@@ -17,9 +17,11 @@ from rtsep.dsp.features import FEATURES
 from rtsep.dsp.memory import Floats
 from rtsep.dsp.sequences import split_all
 from rtsep.dsp.voice import Split, describe
+from rtsep.models.source import SourceModel
 from rtsep.training import scenes
-from rtsep.training.denoising import chunks
+from rtsep.training.denoising import chunks, varied_nmf
 from rtsep.training.fit import Losses
+from rtsep.training.loss import extraction_loss, share_loss
 from rtsep.training.mixtures import whole_spectra
 from rtsep.training.sounds import RATE
 from rtsep.training.sources import WHOLE_SPECTRA
@@ -27,7 +29,6 @@ from rtsep.training.streams import Streams
 from rtsep.training.twin import Memory, Refiner, VoiceGate, forget
 
 _STREAMS, _FRAMES, _HOP = 20, 64, 256
-_UNIT_POWER = 2**16  # the sum of a frame's bin powers
 _ENROLMENT = 16 * RATE
 
 
@@ -65,7 +66,7 @@ def _scene(rng: Generator, corpus: scenes.Corpus, listener: _Listener, length: i
     other *= (
         (kind != "user") * (scenes.switched(rng, length) if rng.random() < 0.2 else 1) * 10 ** rng.uniform(-0.5, 0.2)
     )
-    noisy = rng.random() < (0.8 if kind == "user" else 0.3)
+    noisy = rng.random() < (0.8 if kind == "user" else 0.35)
     noise = (
         scenes.noise(rng, corpus, length) * 10 ** rng.uniform(-1.3, 0.2 if kind == "user" else -0.2)
         if noisy
@@ -75,52 +76,62 @@ def _scene(rng: Generator, corpus: scenes.Corpus, listener: _Listener, length: i
     return (scene / (scene[1].std() + 1e-6)).astype(np.float32)
 
 
-def _gate_loss(logits: Tensor, user: Tensor, unwanted: Tensor) -> dict[str, Tensor]:
-    """From band powers (time, stream, BANDS). The gate multiplies the refiner's gains, so it sees little noise."""
-    gate = logits.sigmoid()
-    lost, let_in = (
-        (part.sum(2).mean(0) / _UNIT_POWER) for part in ((1 - gate).square() * user, gate.square() * unwanted)
-    )
-    loudness = ((gate.square() * (user + unwanted) + 1e-3) ** 0.15 - (user + 1e-3) ** 0.15).square().mean((0, 2))
-    # A logarithm alone would reward gambling on who is talking, and muting the user is far the worse mistake.
-    return {
-        "error": 10 * (lost + let_in + 0.05).log10().mean(),
-        "lost": 25 * lost.square().mean() + 4 * lost.mean(),
-        "loudness": 3 * loudness.mean(),
-    }
-
-
-def gate_inputs(streams: Streams, refiner: Refiner, splits: list[Split], batch: Tensor) -> tuple[Tensor, Tensor]:
-    """The gate's features (frames, stream, BANDS, FEATURES), and the spectra of the batch."""
-    _, spectra, features, magnitudes = streams.analyse(batch)
+def run_gate(
+    streams: Streams,
+    network: VoiceGate,
+    refiner: Refiner,
+    voices: list[tuple[Split, Floats]],
+    batch: Tensor,
+    memory: Memory,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The output wave, the same without the gate, the clean wave, the gate's guess, and the spectra of the batch."""
+    clean, spectra, features, magnitudes = streams.analyse(batch)
     with torch.no_grad():
-        guesses = refiner.context(refiner.encoder(features)[1], streams.memory)[1].sigmoid()
-    out = np.empty((len(splits), len(features), BANDS, FEATURES), np.float32)
-    for i, split in enumerate(splits):
-        split_all(split, out[i], features[:, i].contiguous().numpy(), magnitudes[i], guesses[:, i].contiguous().numpy())
-    return torch.from_numpy(out).transpose(0, 1).contiguous(), spectra
+        guesses, gains, taps = streams.design(refiner, features, magnitudes)
+    splits = np.empty((len(voices), len(features), BANDS, FEATURES), np.float32)
+    for i, (split, _) in enumerate(voices):
+        split_all(
+            split, splits[i], features[:, i].contiguous().numpy(), magnitudes[i], guesses[:, i].contiguous().numpy()
+        )
+    described = torch.from_numpy(np.stack([described for _, described in voices]))
+    inputs = torch.from_numpy(splits).transpose(0, 1).contiguous(), features, described, gains, taps
+    split_features, features, described, gains, taps = (one.to(network.encoder.position.device) for one in inputs)
+    guess, *gated = network(split_features, features, described, (gains, taps), memory)
+    return (
+        streams.filter(spectra[:, 1], *gated),
+        streams.filter(spectra[:, 1], gains, taps),
+        clean.to(guess.device),
+        guess,
+        spectra,
+    )
+
+
+def _band_powers(spectra: Tensor) -> tuple[Tensor, Tensor]:
+    """What the guess should keep and remove. It comes after the refiner, so it meets little noise."""
+    parts = torch.stack([spectra[:, 0], spectra[:, 1] - spectra[:, 0] - spectra[:, 2], spectra[:, 2]])
+    user, noise, other = (parts[:, :, 1:].square().sum(3) @ torch.from_numpy(spreading()).T).transpose(1, 2)
+    left_in = noise * ((user + other) / (user + other + noise + 1e-6)).square()  # by a Wiener filter
+    return user + left_in * user / (user + other + 1e-6), other + 1e-3 * noise
 
 
 def gating_losses(
-    rng: Generator, network: VoiceGate, refiner: Refiner, corpus: scenes.Corpus, others: Floats
+    rng: Generator, network: VoiceGate, refiner: Refiner, corpus: scenes.Corpus, speech: SourceModel
 ) -> Losses:
-    listeners = [_Listener.enrolled(rng, corpus, others) for _ in range(_STREAMS)]
+    listeners = [_Listener.enrolled(rng, corpus, speech.spectra) for _ in range(_STREAMS)]
     memory: Memory = {}
-    streams = Streams(_STREAMS, 1, None, signals=3)
-    spread, device = torch.from_numpy(spreading()).T, network.encoder.position.device
+    streams = Streams(_STREAMS, 1, lambda: varied_nmf(rng, speech), signals=3)
 
     def next_scene(stream: int) -> Floats:
         if rng.random() < 0.6:
-            listeners[stream] = _Listener.enrolled(rng, corpus, others)
+            listeners[stream] = _Listener.enrolled(rng, corpus, speech.spectra)
             streams.reset(stream)
             forget(memory, stream, _STREAMS)
         return _scene(rng, corpus, listeners[stream], int(rng.choice([3, 4, 5, 6])) * _FRAMES * _HOP)
 
     for batch in chunks(_STREAMS, _FRAMES * _HOP, next_scene):
-        features, parts = gate_inputs(streams, refiner, [listener.split for listener in listeners], batch)
-        described = torch.from_numpy(np.stack([listener.described for listener in listeners]))
-        logits = network(features.to(device), described.to(device), memory)
-        parts[:, 1] -= parts[:, 0] + parts[:, 2]
-        user, noise, other = (parts[:, :, 1:].square().sum(3) @ spread).permute(1, 2, 0, 3).to(device)
-        left_in = noise * ((user + other) / (user + other + noise + 1e-6)).square()  # by a Wiener filter
-        yield _gate_loss(logits, user + left_in * user / (user + other + 1e-6), other + 1e-3 * noise)
+        voices = [(listener.split, listener.described) for listener in listeners]
+        gated, plain, clean, guess, spectra = run_gate(streams, network, refiner, voices, batch, memory)
+        # With nobody else talking, the gate is to change nothing.
+        wanted = torch.where(batch[:, 2].any(1, keepdim=True).to(clean.device), clean, plain)
+        powers = (power.to(guess.device) for power in _band_powers(spectra))
+        yield {**extraction_loss(gated, wanted), "guess": 0.3 * share_loss(guess, *powers)}

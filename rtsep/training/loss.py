@@ -1,4 +1,4 @@
-"""What the refiner is trained to minimise. Waveforms are (stream, time), from mixtures of unit power."""
+"""What the networks are trained to minimise. Waveforms are (stream, time), from mixtures of unit power."""
 
 from functools import cache
 
@@ -10,6 +10,7 @@ from rtsep.dsp.bands import BINS
 from rtsep.training.sounds import RATE
 
 _SIZE, _HOP = 512, 256
+_UNIT_POWER = 2**16  # the sum of a frame's bin powers
 _SEGMENT = 24  # frames in STOI's 384 ms
 
 
@@ -51,17 +52,46 @@ def _unintelligibility(power: Tensor, clean_power: Tensor) -> Tensor:
     return ((1 - correlation) * count * (count > _SEGMENT / 3)).mean() / _SEGMENT
 
 
-def enhancement_loss(estimate: Tensor, clean: Tensor) -> dict[str, Tensor]:
-    """Three terms, scaled to be added: they stand for SI-SDR, PESQ and STOI."""
+def _compare(estimate: Tensor, clean: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each stream's error in loudness, and the two power spectrograms."""
     (re, im), (clean_re, clean_im) = _parts(estimate), _parts(clean)
     power, clean_power = re * re + im * im + 1e-5, clean_re * clean_re + clean_im * clean_im + 1e-5
     # Magnitudes to the power 0.3, roughly loudness.
     loud, clean_loud = (0.15 * power.log()).exp(), (0.15 * clean_power.log()).exp()
     agreement = (re * clean_re + im * clean_im + 1e-5) * (power * clean_power).rsqrt()
-    compressed = ((loud - clean_loud).square() + 0.5 * loud * clean_loud * (1 - agreement)).mean((1, 2))
-    error = (estimate - clean).square().mean(1)
+    return ((loud - clean_loud).square() + 0.5 * loud * clean_loud * (1 - agreement)).mean((1, 2)), power, clean_power
+
+
+def enhancement_loss(estimate: Tensor, clean: Tensor) -> dict[str, Tensor]:
+    """Three terms, scaled to be added: they stand for SI-SDR, PESQ and STOI."""
+    loudness, power, clean_power = _compare(estimate, clean)
     return {
-        "waveform": 0.6 * _decibels(error + 2e-3).mean(),
-        "loudness": _decibels(compressed + 0.03).mean(),
+        "waveform": 0.6 * _decibels((estimate - clean).square().mean(1) + 2e-3).mean(),
+        "loudness": _decibels(loudness + 0.03).mean(),
         "envelope": 35 * _unintelligibility(power, clean_power),
     }
+
+
+def _gambling(lost: Tensor) -> Tensor:
+    """A logarithm alone would reward gambling on who is talking, and muting the user is far the worse mistake."""
+    return 25 * lost.square().mean() + 4 * lost.mean()
+
+
+def extraction_loss(estimate: Tensor, user: Tensor) -> dict[str, Tensor]:
+    """For the voice gate's filter."""
+    power = user.square().mean(1)
+    lost = (power - (estimate * user).mean(1)).square() / (power + 1e-4)
+    return {
+        "waveform": _decibels((estimate - user).square().mean(1) + 0.05).mean(),
+        "lost": _gambling(lost),
+        "loudness": 2 * _compare(estimate, user)[0].mean(),
+    }
+
+
+def share_loss(share: Tensor, user: Tensor, unwanted: Tensor) -> Tensor:
+    """For the voice gate's guess, from band powers (time, stream, BANDS)."""
+    lost, let_in = (
+        part.sum(2).mean(0) / _UNIT_POWER for part in ((1 - share).square() * user, share.square() * unwanted)
+    )
+    loudness = ((share.square() * (user + unwanted) + 1e-3) ** 0.15 - (user + 1e-3) ** 0.15).square().mean()
+    return _decibels(lost + let_in + 0.05).mean() + _gambling(lost) + 3 * loudness

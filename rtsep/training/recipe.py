@@ -78,12 +78,12 @@ class Run:
         if stage.parent:
             twin.load(network, self.weights(stage.parent, progress))
         if stage.gate:
-            twin.load(refiner := twin.Refiner(), self.weights("trunk", progress))
+            twin.load(refiner := twin.Refiner(), self.weights("default", progress))
         network.to("cuda" if torch.cuda.is_available() else "cpu")
 
         def losses(rng: np.random.Generator) -> Losses:
             if isinstance(network, twin.VoiceGate):
-                return gating_losses(rng, network, refiner, self.corpus, self.dictionary.spectra)
+                return gating_losses(rng, network, refiner, self.corpus, self.dictionary)
             speech = self.dictionary if stage.nmf else None
             return denoising_losses(rng, network, self.corpus, speech, stage.hops_per_frame)
 

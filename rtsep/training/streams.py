@@ -60,17 +60,23 @@ class Streams:
         return clean, spectra, torch.from_numpy(features).transpose(0, 1).contiguous(), magnitudes
 
     def _hints(self, magnitudes: Floats, guess: Tensor) -> Tensor:
-        guesses = guess.detach().sigmoid().transpose(0, 1).contiguous().cpu().numpy()
+        guesses = guess.detach().transpose(0, 1).contiguous().cpu().numpy()
         hints = np.zeros((*guesses.shape, HINTS), np.float32)
         for i, nmf in enumerate(self.nmfs):
             hint_all(nmf, hints[i], np.ascontiguousarray(magnitudes[i, :: self.hops_per_frame]), guesses[i])
         return torch.from_numpy(hints).transpose(0, 1).contiguous().to(guess.device)
 
-    def _filter(self, spectra: Tensor, gains: Tensor, taps: Tensor) -> Tensor:
+    def design(self, network: Refiner, features: Tensor, magnitudes: Floats) -> tuple[Tensor, Tensor, Tensor]:
+        """The first guess, and the gains and taps."""
+        fine, coarse = network.encoder(features.to(network.encoder.position.device))
+        context, guess = network.context(coarse[:: self.hops_per_frame].contiguous(), self.memory)
+        return guess, *network.detail(fine, coarse, context, self._hints(magnitudes, guess), self.memory)
+
+    def filter(self, spectra: Tensor, gains: Tensor, taps: Tensor) -> Tensor:
         """The output wave. `gains` and `taps` are as from `Detail`."""
         device = gains.device
-        gains = gains.permute(3, 1, 0, 2).contiguous().sigmoid() @ torch.from_numpy(spreading()).to(device)
-        taps = taps.permute(3, 4, 1, 0, 2).contiguous().tanh()
+        gains = gains.permute(3, 1, 0, 2).contiguous() @ torch.from_numpy(spreading()).to(device)
+        taps = taps.permute(3, 4, 1, 0, 2).contiguous()
         re, im = spectra.to(device).unbind(2)
         blocks = []
         for side, (own, other) in enumerate([(slice(-1), slice(1, None)), (slice(1, None), slice(-1))]):
@@ -96,12 +102,10 @@ class Streams:
         """The output wave, the clean wave in step with it, and the error of the first guess."""
         device = network.encoder.position.device
         clean, spectra, features, magnitudes = self.analyse(pairs)
-        fine, coarse = network.encoder(features.to(device))
-        context, guess = network.context(coarse[:: self.hops_per_frame].contiguous(), self.memory)
-        gains, taps = network.detail(fine, coarse, context, self._hints(magnitudes, guess), self.memory)
+        guess, gains, taps = self.design(network, features, magnitudes)
         share = speech_share(spectra[:, :, 1 :: self.hops_per_frame]).to(device)
-        guess_error = (guess.sigmoid() - share).square().mean()
-        return self._filter(spectra[:, 1], gains, taps), clean.to(device), guess_error
+        guess_error = (guess - share).square().mean()
+        return self.filter(spectra[:, 1], gains, taps), clean.to(device), guess_error
 
 
 def speech_share(spectra: Tensor) -> Tensor:

@@ -63,8 +63,9 @@ class Pitch(nn.Module):
             drawn[:SINGLE, 0] += combs.T
             drawn[:, 1] += torch.linspace(-1, 1, PITCHES)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.combs(self.salience(features[:, :, :SINGLE].flatten(2)).softmax(2)).unflatten(2, (BANDS, COMBS))
+    def forward(self, features: Tensor, prior: Tensor | float) -> Tensor:
+        chances = (self.salience(features[:, :, :SINGLE].flatten(2)) + prior).softmax(2)
+        return self.combs(chances).unflatten(2, (BANDS, COMBS))
 
 
 class Encoder(nn.Module):
@@ -75,8 +76,10 @@ class Encoder(nn.Module):
         self.coarse = Conv(FINE, COARSE, 4, 2, scale=1.4)
         self.position = nn.Parameter(0.1 * torch.randn(COARSE_POSITIONS, COARSE))
 
-    def forward(self, features: Tensor, offset: Tensor | float = 0) -> tuple[Tensor, Tensor]:
-        fine = relu(self.fine(torch.cat([features, self.pitch(features)], dim=3)))
+    def forward(
+        self, features: Tensor, offset: Tensor | float = 0, pitches: Tensor | float = 0
+    ) -> tuple[Tensor, Tensor]:
+        fine = relu(self.fine(torch.cat([features, self.pitch(features, pitches)], dim=3)))
         return fine, relu(self.coarse(fine) + (self.position + offset))
 
 
@@ -98,15 +101,15 @@ class Context(nn.Module):
         whole = self.whole.step(torch.tanh(self.gather(self.squeeze(local).flatten(2)) + offset), memory)
         scattered = self.scatter(whole).unflatten(2, (COARSE_POSITIONS, SQUEEZED))
         context = relu(self.mix(torch.cat([local, scattered], dim=3)))
-        return context, self.guess(context).flatten(2)
+        return context, self.guess(context).flatten(2).sigmoid()
 
 
 class Detail(nn.Module):
-    """Turns the context and the NMF's hints into a filter, every hop."""
+    """Turns the context and some hints for each band into a filter, every hop."""
 
-    def __init__(self) -> None:
+    def __init__(self, hints: int) -> None:
         super().__init__()
-        self.hints = Conv(HINTS, COARSE, 4, 4, scale=0.3)
+        self.hints = Conv(hints, COARSE, 4, 4, scale=0.3)
         self.recent = Recurrent(COARSE, "recent")
         self.widen = Conv(COARSE, 2 * FINE, 3)
         self.gains = Conv(FINE, 4, 3, scale=0.3)
@@ -115,7 +118,7 @@ class Detail(nn.Module):
     def forward(
         self, fine: Tensor, coarse: Tensor, context: Tensor, hints: Tensor, memory: Memory
     ) -> tuple[Tensor, Tensor]:
-        """Gain logits (time, stream, BANDS, 2) and taps (time, stream, TAPPED_BINS, 2, TAPS).
+        """Gains (time, stream, BANDS, 2) and taps (time, stream, TAPPED_BINS, 2, TAPS).
 
         The axis of two is the last frame, filtered again with hindsight, and this one.
         """
@@ -125,29 +128,46 @@ class Detail(nn.Module):
         recent = self.recent.step(slow + coarse, memory)
         wide = relu(self.widen(recent).reshape(fine.shape) + fine)
         taps = self.taps(wide[:, :, : TAPPED_BINS // 2 + 1])[:, :, :-1]
-        return self.gains(wide).reshape(*fine.shape[:2], BANDS, 2), taps.reshape(*fine.shape[:2], -1, 2, TAPS)
+        gains = self.gains(wide).reshape(*fine.shape[:2], BANDS, 2)
+        return gains.sigmoid(), taps.reshape(*fine.shape[:2], -1, 2, TAPS).tanh()
 
 
 class Refiner(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.context, self.detail = Encoder(), Context(), Detail()
+        self.encoder, self.context, self.detail = Encoder(), Context(), Detail(HINTS)
 
 
 class VoiceGate(nn.Module):
-    """The first half of a refiner, told about one voice. Its guess is that voice's share of the speech."""
+    """A refiner that is told about one voice. Its guess is that voice's share of the speech."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.context = Encoder(), Context()
+        self.encoder, self.context, self.detail = Encoder(), Context(), Detail(FEATURES)
         self.inspect, self.summarise = nn.Linear(BANDS, 128), nn.Linear(128, _PROFILE)
         self.to_position, self.to_gather = nn.Linear(_PROFILE, COARSE_POSITIONS * COARSE), nn.Linear(_PROFILE, GLOBAL)
+        self.to_pitch, self.trust = nn.Linear(_PROFILE, PITCHES), Conv(COARSE, BANDS // COARSE_POSITIONS, 1, scale=0.3)
 
-    def forward(self, features: Tensor, described: Tensor, memory: Memory) -> Tensor:
-        """`described` is (stream, spectra, BANDS), from `rtsep.dsp.voice.describe`."""
+    def forward(
+        self, split: Tensor, features: Tensor, described: Tensor, refined: tuple[Tensor, Tensor], memory: Memory
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The guess, and the gains and taps to use for the `refined` ones. `described` comes from `describe`."""
         profile = torch.tanh(self.summarise(relu(self.inspect(described)).mean(1)))
-        _, coarse = self.encoder(features, self.to_position(profile).unflatten(1, (COARSE_POSITIONS, COARSE)))
-        return self.context(coarse, memory, self.to_gather(profile))[1]
+        position = self.to_position(profile).unflatten(1, (COARSE_POSITIONS, COARSE))
+        fine, coarse = self.encoder(split, position, self.to_pitch(profile))
+        context, guess = self.context(coarse, memory, self.to_gather(profile))
+        trust = self.trust(context).flatten(2).sigmoid()[..., None]
+        return guess, *_chain(trust, *refined, *self.detail(fine, coarse, context, features, memory))
+
+
+def _chain(trust: Tensor, gains: Tensor, taps: Tensor, gate_gains: Tensor, gate_taps: Tensor) -> tuple[Tensor, Tensor]:
+    heeded = trust * gains
+    gains = heeded + (1 - trust)
+    taps = taps * (heeded / (gains + 1e-9))[:, :, :TAPPED_BINS, :, None]
+    first, second = (torch.view_as_complex(one.unflatten(4, (-1, 2))) for one in (taps, gate_taps))
+    a, b = 1 + first[..., :1], 1 + second[..., :1]
+    taps = torch.cat([a * b - 1, b * first[..., 1:] + a * second[..., 1:]], dim=4)
+    return gains * gate_gains, torch.view_as_real(taps).flatten(4)
 
 
 def forget(memory: Memory, stream: int, streams: int) -> None:
