@@ -13,7 +13,7 @@ from rtsep.separation import unmixer
 from rtsep.settings import METHODS
 from rtsep.training.sources import learn
 
-SPARSITIES, VARIANCE_SCALES = (0, 0.1, 0.3, 1, 3, 10), (0.001, 0.01, 0.1, 0.3, 1)
+SPARSITIES, VARIANCE_SCALES = (0, 0.1, 0.3, 1, 3, 10), (0.01, 0.1, 1, 10, 100)
 
 
 def talkers(name, sex):
@@ -23,13 +23,13 @@ def talkers(name, sex):
 @cache
 def models(method, components, mel=True):
     """One for women and one for men, from talkers who are not in the mixtures."""
-    options = {"mel": mel, "sparsity": 0.3, "most_frames": 10_000}
-    return [learn(([one] for one in talkers("train/speech", sex)[::2]), method, components, **options) for sex in "fm"]
+    options = {"mel": True, "sparsity": 0.3, "most_frames": 10_000} if mel else {}
+    return [learn(([one] for one in talkers("train/speech", sex)), method, components, **options) for sex in "fm"]
 
 
 @cache
-def couples():
-    women, men = ([at_level(one[: 6 * RATE], -26) for one in talkers("dev/speech", sex)] for sex in "fm")
+def couples(corpus=""):
+    women, men = ([at_level(one[: 6 * RATE], -26) for one in talkers("dev/speech", f"{sex}_{corpus}")] for sex in "fm")
     return list(zip(women, men, strict=False))
 
 
@@ -42,9 +42,9 @@ def spectrogram_snr(pair, **options):
     return np.mean(found)
 
 
-def waveform_snr(pair, **options):
+def waveform_snr(pair, corpus, **options):
     separated = [
-        zip(sources, rtsep.separate(sum(sources), RATE, pair, **options), strict=True) for sources in couples()
+        zip(sources, rtsep.separate(sum(sources), RATE, pair, **options), strict=True) for sources in couples(corpus)
     ]
     return np.mean([level(source) - level(source - part) for one in separated for source, part in one])
 
@@ -56,11 +56,11 @@ def main():
             method,
             *(spectrogram_snr(models(method, n), adaptive=adaptive) for n in (30, 70) for adaptive in (False, True)),
         )
-    heading("waveform SNR, 70 components", "fixed", "adaptive")
-    for method, mel in ("gamma", False), ("gamma", True), ("nmf", True):
-        row(
-            f"{method}{' --mel' * mel}", *(waveform_snr(models(method, 70, mel), adaptive=one) for one in (False, True))
-        )
+    heading("waveform SNR, 70 components", "all", "all, adaptive", "audiobook readers", "speechocean762")
+    for method, mel in ("gamma", False), ("gamma", True), ("nmf", False):
+        cases = ("", False), ("", True), ("libri", False), ("ocean", False)
+        found = (waveform_snr(models(method, 70, mel), corpus, adaptive=adaptive) for corpus, adaptive in cases)
+        row(f"{method}{' --mel' * mel}", *found)
     gamma = models("gamma", 70)
     rescaled = [[replace(model, shape=model.shape * 0.1 / q) for model in gamma] for q in VARIANCE_SCALES]
     curves = {

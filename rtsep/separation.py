@@ -80,7 +80,7 @@ def separate(audio: ArrayLike, rate: int, sources: Sequence[Source], **options: 
 
 def offline_settings(preset: str = "classic", **options: Any) -> Settings:
     given = {name: value for name, value in options.items() if value is not None}
-    if preset != "classic" or given.keys() & {"window", "delay", "continuity", "relaxation"}:
+    if str(preset).lower() != "classic" or given.keys() & {"window", "delay", "continuity", "relaxation"}:
         raise RtsepError("off-line NMF takes no preset, window, delay, continuity or relaxation")
     return Settings.of(preset, **OFFLINE | given)
 

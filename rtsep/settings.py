@@ -49,12 +49,12 @@ class Settings:
     @classmethod
     def of(cls, /, preset: str = "default", **options: Any) -> "Settings":
         """A preset's values, changed by the options that are not None."""
-        if not isinstance(preset, str) or preset not in PRESETS:
+        if not isinstance(preset, str) or (known := preset.lower().replace("_", "-")) not in PRESETS:
             raise RtsepError(f"unknown preset {preset!r}; the presets are {', '.join(PRESETS)}")
         if unknown := options.keys() - OPTIONS:
             raise RtsepError(f"unknown option {min(unknown)!r}; the options are {', '.join(OPTIONS)}")
         given = {name: value for name, value in options.items() if value is not None}
-        return cls(preset=preset, **{**PRESETS[preset], **given})
+        return cls(preset=known, **{**PRESETS[known], **given})
 
     @property
     def hops_per_frame(self) -> int:

@@ -109,6 +109,25 @@ def test_tiny_files(cli, frames, target):
     assert read(target).shape == (frames, 2)
 
 
+@pytest.mark.parametrize(("suffix", "codec"), [("ogg", None), ("opus", "libopus"), ("mp3", "libmp3lame")])
+def test_files_joined_end_to_end_are_read_whole(cli, clean_48k, suffix, codec):
+    parts = Path(f"a.{suffix}"), Path(f"b.{suffix}")
+    for path, audio in zip(parts, (clean_48k[:96_000], clean_48k[:48_000]), strict=True):
+        encode(path, audio, codec) if codec else sf.write(path, audio, 48_000)
+    Path(f"both.{suffix}").write_bytes(b"".join(path.read_bytes() for path in parts))
+    cli("denoise", f"both.{suffix}", "out.wav")
+    assert sf.info("out.wav").duration == pytest.approx(3, abs=0.08)
+
+
+@pytest.mark.parametrize("target", ["out.flac", "out.m4a"])
+def test_a_tag_that_is_not_utf_8_loses_only_its_odd_letter(cli, clean_48k, target):
+    encode("in.mka", clean_48k[:48_000], "pcm_s16le")
+    Path("in.mka").write_bytes(Path("in.mka").read_bytes().replace("Tête".encode(), b"T\xeatee"))
+    cli("denoise", "in.mka", target)
+    with open_recording(Path(target)) as recording:
+        assert recording.tags["title"] == "T\ufffdtee-à-tête"
+
+
 def test_integer_output_saturates(cli):
     sf.write("hot.wav", np.tile([3.0, -3.0], 500), 16_000, "FLOAT")
     cli("denoise", "hot.wav", "out.flac", "--strength", 0)

@@ -7,6 +7,7 @@ import pytest
 
 from rtsep.errors import RtsepError
 from rtsep.live import controls, service
+from rtsep.settings import Settings
 
 
 def test_saving_without_a_daemon_adds_to_what_is_saved(cli):
@@ -30,8 +31,19 @@ def test_a_settings_file_as_windows_saves_it():
     assert controls.load().chosen == {"strength": 12}
 
 
+def test_names_may_be_spelt_in_any_case_and_as_on_the_command_line():
+    write_settings(b"Preset = 'Low_Latency'\nnoise-components = 7\n")
+    assert controls.load().settings == Settings.of("low-latency", noise_components=7)
+
+
 @pytest.mark.parametrize(
-    ("data", "cause"), [(b"strength = 1,5", "line 1"), (b"strenght = 1", "strenght"), (b"mute = 'no'", "mute")]
+    ("data", "cause"),
+    [
+        (b"mute = true\nMute = false", "twice"),
+        (b"strength = 1,5", "line 1"),
+        (b"strenght = 1", "strenght"),
+        (b"mute = 'no'", "mute"),
+    ],
 )
 def test_a_bad_settings_file_names_itself_and_the_cause(data, cause):
     write_settings(data)

@@ -14,6 +14,8 @@ from rtsep.dsp.stft import frame_size, modelled_bins
 
 _STRETCH_FRAMES = 2048  # 33 s: a longer recording is factorised in stretches, so that memory stays flat
 _TOP_BINS = 32
+# Against the priors a stretch weighs as this many frames. At its full weight, each source's atoms learn the other's.
+_EVIDENCE_FRAMES = 2
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Unmixer:
             spectra.stacked(magnitudes, span), joined(self.atoms), self.learnt, np.random.default_rng(self.seed)
         )
         nmf.regularise(nmf.fixed, self.sparsity)
-        for _ in offline.iterations(nmf, self.iterations, joined(self.shapes) if self.shapes else None):
+        shapes = joined(self.shapes) * max(1, nmf.frames / _EVIDENCE_FRAMES) if self.shapes else None
+        for _ in offline.iterations(nmf, self.iterations, shapes):
             pass
         bounds = np.cumsum([0, *map(len, self.atoms), *[self.learnt] * bool(self.learnt)])
         newest = nmf.atoms[:, nmf.bins - bins : nmf.bins]

@@ -53,7 +53,8 @@ def _frames(container: Any, stream: Any) -> Iterator[Any]:
         try:
             frames = packet.decode()
         except av.InvalidDataError as error:
-            junk = error
+            if not bytes(packet).startswith((b"ID3", b"TAG")):  # where MP3s were joined end to end
+                junk = error
             continue
         if frames and packet.size:
             if junk and started:
@@ -93,7 +94,7 @@ def open_media(path: Path) -> Iterator[Recording]:
         if codec is None or codec.format is None or not codec.sample_rate:
             raise RtsepError(f"{path} is not audio in a format that rtsep knows, or it is damaged")
         tags = {
-            _RENAMED_TAGS.get(key.lower(), key.lower()): value
+            _RENAMED_TAGS.get(key.lower(), key.lower()): value.encode(errors="surrogateescape").decode(errors="replace")
             for key, value in (stream.metadata | container.metadata).items()
         }
         subtype = "PCM_24" if codec.name == "pcm_s24le" else _SUBTYPES.get(codec.format.packed.name, "FLOAT")

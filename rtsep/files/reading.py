@@ -1,5 +1,6 @@
 """Any audio file as a stream of blocks: libsndfile reads its own formats, and FFmpeg the rest."""
 
+import mmap
 import os
 import re
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ AUDIO_SUFFIXES = {
 }  # fmt: skip
 _LENGTH_NOTE = re.compile(r"^\s*(?:data|SSND)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 _RIFF_NOTE = re.compile(r"^RIFF : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_OGG_STREAM_START = b"OggS\0\2"
 _RF64_NOTE = "does not match value from 'ds64' chunk"
 
 
@@ -74,6 +76,12 @@ def _sound_blocks(path: Path, sound: soundfile.SoundFile) -> Iterator[Floats]:
         raise cut_short(path, f"it ends after {frames} of {sound.frames} frames")
 
 
+def _chained(path: Path) -> bool:
+    """Whether an Ogg file holds several streams, as a recorded broadcast does. libsndfile reads only the first."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(_OGG_STREAM_START, 1) > 0
+
+
 def _open_sound(path: Path) -> soundfile.SoundFile | None:
     """The file in libsndfile, unless FFmpeg must read it."""
     if path.suffix.lower() == ".mp3":  # its MP3 decoder prints warnings even while opening
@@ -94,7 +102,8 @@ def _open_sound(path: Path) -> soundfile.SoundFile | None:
         raise cut_short(path, "it ends in the middle of a page")
     # libsndfile stops at the length it expects: a guess for an MP3, and nothing for a streamed header.
     outgrown = (riff := _RIFF_NOTE.search(log)) and UNKNOWN_LENGTH <= int(riff[1]) < int(riff[2])
-    if sound.format == "MP3" or outgrown or not 0 < sound.frames < 1 << 62:
+    chained = sound.format == "OGG" and path.is_file() and _chained(path)
+    if sound.subtype.startswith("MPEG") or outgrown or chained or not 0 < sound.frames < 1 << 62:
         sound.close()
         return None
     return sound

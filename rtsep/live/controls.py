@@ -63,7 +63,11 @@ def settings_path() -> Path:
 def load() -> Controls:
     path = settings_path()
     try:
-        return Controls().changed(tomllib.loads(path.read_text("utf-8-sig")))
+        typed = tomllib.loads(path.read_text("utf-8-sig"))
+        chosen = {name.lower().replace("-", "_"): value for name, value in typed.items()}
+        if len(chosen) < len(typed):
+            raise RtsepError("an option is given twice, in different spellings")
+        return Controls().changed(chosen)
     except FileNotFoundError:
         return Controls()
     except (OSError, ValueError) as error:

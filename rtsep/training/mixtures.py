@@ -108,16 +108,24 @@ def observations(spectra: Floats) -> Floats:
 
 
 def fit_mixture(
-    points: Floats, method: str, count: int, rng: np.random.Generator, advance: Callable[[float], None]
+    points: Floats,
+    method: str,
+    count: int,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
+    emphasis: Floats | float = 1,
 ) -> Pair:
-    """The mean and variance (count, bins) of each component. `advance` gets each iteration's mean log-likelihood."""
+    """The mean and variance (count, bins) of each component. `advance` gets each iteration's mean log-likelihood.
+
+    Each bin's part in the likelihood, and so its say in which frames go together, is multiplied by its `emphasis`.
+    """
     family = FAMILIES[method]
     statistics = np.concatenate(family.statistics(points), axis=1)
-    logs = np.log(points)
-    estimate = family.start(np.exp(k_means(logs, _spread_out(logs, count, rng))).astype(np.float64))
+    logs = np.log(points) * emphasis**0.5
+    estimate = family.start(np.exp(k_means(logs, _spread_out(logs, count, rng)) / emphasis**0.5).astype(np.float64))
     weights = np.full(count, 1 / count)
     for iteration in range(ITERATIONS):
-        first, second, rest = family.likelihood(*estimate)
+        first, second, rest = (emphasis * term for term in family.likelihood(*estimate))
         scores = statistics @ np.concatenate([first, second], axis=1).T.astype(np.float32)
         scores += (rest.sum(axis=1) + np.log(weights)).astype(np.float32)
         best = scores.max(axis=1, keepdims=True)

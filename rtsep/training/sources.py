@@ -76,9 +76,10 @@ def learn(
         shape = np.ones_like(mean)
     else:
         steps = iter(np.arange(1, mixtures.ITERATIONS + 1) / mixtures.ITERATIONS)
-        fitted = mixtures.fit_mixture(
-            mixtures.observations(points), method, components, rng, lambda _: progress(next(steps))
-        )
+        points = mixtures.observations(points)
+        # Counted alike, the many weak bins of a linear scale would sort frames by microphone rather than by pitch.
+        emphasis = 1 if mel else np.square(points).mean(axis=0)
+        fitted = mixtures.fit_mixture(points, method, components, rng, lambda _: progress(next(steps)), emphasis)
         mean, shape = fitted[0].astype(np.float32), (fitted[0] ** 2 / fitted[1]).astype(np.float32)
     atoms, shape = (values.reshape(components, span, -1) for values in (mean / mean.sum(), shape / variance_scale))
     return SourceModel(atoms, np.minimum(shape, np.float32(1e9)), typical)
