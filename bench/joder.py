@@ -36,7 +36,7 @@ class Experiment:
     def model(self, name, sounds, **training):
         path = self.scratch / f"{name}{''.join(map(str, training.values()))}.npz"
         if not path.exists():
-            learn(([sound] for sound in sounds), most_frames=5000, **training).save(path)
+            learn(([sound] for sound in sounds), most_frames=5000, **{"sparsity": 0} | training).save(path)
         return path
 
     def scores(self, denoise=partial(rtsep.denoise, preset="classic"), training=None, **options):  # noqa: B008
@@ -61,7 +61,7 @@ def main(experiment):
         for value in values:
             row(f"--{name} {value}", *experiment.scores(**{name: value}))
     row("train --span 2", *experiment.scores(training={"span": 2}))
-    row("train --sparsity 0.5", *experiment.scores(training={"sparsity": 0.5}))
+    row("train --sparsity 1", *experiment.scores(training={"sparsity": 1}))
     row("generic, --adaptation 0.03", *experiment.scores(voice=None, adaptation=0.03))
     curves = {name: (name, values, {}) for name, values in SWEEPS.items()}
     curves["supervised: iterations"] = "iterations", SWEEPS["iterations"], {"noise": matched, "noise_components": 0}

@@ -23,7 +23,7 @@ def talkers(name, sex):
 @cache
 def models(method, components, mel=True):
     """One for women and one for men, from talkers who are not in the mixtures."""
-    options = {"mel": True, "sparsity": 0.3, "most_frames": 10_000} if mel else {}
+    options = {"mel": True, "most_frames": 10_000} if mel else {}
     return [learn(([one] for one in talkers("train/speech", sex)), method, components, **options) for sex in "fm"]
 
 

@@ -62,7 +62,7 @@ class Blueprint:
             return streaming_model(path)
         from rtsep.training.sources import train  # only a recording needs the file readers
 
-        return train([path], components=_NOISE_ATOMS, span=self.speech.span)
+        return train([path], components=_NOISE_ATOMS, sparsity=0, span=self.speech.span)
 
     def noise_atoms(self, span: int, bins: int) -> Floats:
         return self.noise.atoms[:, -span:, :bins] if self.noise else np.empty((0, span, bins), np.float32)

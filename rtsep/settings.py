@@ -77,6 +77,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "low-latency": {},
 }
 OFFLINE = {"noise_components": 30, "iterations": 256}
+# NMF atoms learnt with no sparsity suit `classic`, but are too narrow to tell two sources apart.
+TRAINING_COMPONENTS, TRAINING_SPARSITY, TRAINING_VARIANCE_SCALE = 50, 1.0, 0.1
 SEPARATION_ITERATIONS, SEPARATION_SPARSITY, SEPARATION_SMOOTHING = 30, 1.0, 2.0
 
 

@@ -25,7 +25,7 @@ def adapted_atoms(v, w, h, shape, scale):
 
 
 def sliding_window_denoise(audio, speech, noise, draws, window, delay, iterations):
-    """Joder's sections 3.2 and 3.3 at 16 kHz. `draws` are the random starting columns, each summing to one."""
+    """Joder's sections 3.2 and 3.3 at 16 kHz. `draws` are the random starting columns, half speech and half noise."""
     sine = np.sin(np.pi * (np.arange(512) + 0.5) / 512)
     padded = np.concatenate([np.zeros(256), audio, np.zeros(256 * (delay + 2))])
     spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, 512)[::256] * sine)
@@ -34,7 +34,9 @@ def sliding_window_denoise(audio, speech, noise, draws, window, delay, iteration
     for t, spectrum in enumerate(spectra):
         column = np.maximum(np.abs(spectrum), 1e-12)
         v = np.column_stack([v, column])[:, -window:]
-        h = np.column_stack([h, column.sum() * draws[t % len(draws)]])[:, -window:]
+        quietest = min(0.9 * column.sum(), np.abs(spectra[max(0, t - 19) : t + 1]).sum(axis=1).min() + 257e-12)
+        scale = np.where(np.arange(w.shape[1]) < fixed, column.sum() - quietest, quietest)
+        h = np.column_stack([h, 2 * scale * draws[t % len(draws)]])[:, -window:]
         for _ in range(iterations):
             h = updated_activations(v, w, h)
             w[:, fixed:] = updated_atoms(v, w, h)[:, fixed:]

@@ -12,7 +12,7 @@ from tests.listening import decibels, hiss
 refined = pytest.mark.parametrize("preset", ["default", "low-latency"])
 
 
-@pytest.mark.parametrize(("preset", "least_gain"), [("default", 9), ("low-latency", 7), ("classic", 1)])
+@pytest.mark.parametrize(("preset", "least_gain"), [("default", 9), ("low-latency", 7), ("classic", 2)])
 @pytest.mark.parametrize("rate", [8000, 16_000, 44_100, 48_000])
 def test_the_sample_gains_at_any_rate(clean, noisy, preset, least_gain, rate):
     speech, mixture = (resample_poly(audio, rate, 16_000) for audio in (clean, noisy))

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from rtsep.cli.display import log, progress, show
 from rtsep.cli.options import Input, Json, Overwrite, meaning
 from rtsep.errors import RtsepError
-from rtsep.settings import METHODS
+from rtsep.settings import METHODS, TRAINING_COMPONENTS, TRAINING_SPARSITY, TRAINING_VARIANCE_SCALE
 
 if TYPE_CHECKING:
     from rtsep.dsp.memory import Floats
@@ -88,9 +88,9 @@ def train(
     target: Annotated[Path, Argument(metavar="OUT.npz")],
     files: Annotated[list[Path], Argument(metavar="FILES...", help="Recordings of the source, or folders of them")],
     method: Annotated[str, Option(help=", ".join(METHODS))] = "nmf",
-    components: Annotated[int, Option(help="Atoms to learn")] = 50,
-    sparsity: Annotated[float, Option(help="Penalty on the activations (λ), for nmf")] = 0,
-    variance_scale: Annotated[float, Option(help="Multiplies the priors' variance (q)")] = 0.1,
+    components: Annotated[int, Option(help="Atoms to learn")] = TRAINING_COMPONENTS,
+    sparsity: Annotated[float, Option(help="Penalty on the activations (λ), for nmf")] = TRAINING_SPARSITY,
+    variance_scale: Annotated[float, Option(help="Multiplies the priors' variance (q)")] = TRAINING_VARIANCE_SCALE,
     span: Annotated[int, Option(help="Frames in each atom; above 1 they are convolutive")] = 1,
     mel: Annotated[bool, Option("--mel", help="Pre-emphasis, a Hamming window and 80 mel bands")] = False,
     seed: Annotated[int, Option(help=meaning("seed"))] = 0,

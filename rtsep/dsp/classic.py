@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from rtsep.dsp.bands import WIDTH
+from rtsep.dsp.fastmath import at_most
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.memory import Floats, Ints, Struct, aligned, c_function, copy, f32, zeros
 from rtsep.dsp.nmf import Nmf, anchor, estimate, normalised, refresh, set_frame, update_activations, update_atoms
@@ -13,9 +14,9 @@ from rtsep.dsp.stft import Stft, analyse, apply_gains, overlap_add, spectrum
 from rtsep.settings import Settings
 
 _DRAWS = 251  # random starting columns, drawn once and used in turn
-# After one iteration the start still acts as a prior. This share of it goes to the noise, and the
-# rest to the speech atoms as they were used in training.
-_NOISE_SHARE = 0.42
+# After one iteration the start still acts as a prior, so its scale matters. Learnt noise starts as
+# loud as the quietest recent frame, and the speech atoms share the rest as they did in training.
+_QUIET_FRAMES, _MOST_NOISE = 20, f32(0.9)
 
 
 class Classic(Struct):
@@ -29,7 +30,8 @@ class Classic(Struct):
     delay: int
     iterations: int
     bounds: Ints  # each source's first atom, then the number of atoms
-    draws: Floats
+    draws: Floats  # each source has an equal part
+    totals: Floats  # (_QUIET_FRAMES), a ring
     magnitudes: Floats
     part: Floats
     whole: Floats
@@ -57,10 +59,10 @@ class Classic(Struct):
         self.bounds = np.concatenate([[0], np.cumsum(sizes)])
         usage = [len(source) * normalised(source.sum(axis=(1, 2))) for source in sources]
         usage[-1] = np.append(usage[-1], np.ones(len(learnt), np.float32))
-        portions = np.full(len(sizes), 1 / len(sizes)) if separating else [1 - _NOISE_SHARE, _NOISE_SHARE]
         draws = [rng.uniform(0.7, 1.3, (_DRAWS, len(used))).astype(np.float32) * used for used in usage]
-        shares = [portion * normalised(draw) for portion, draw in zip(portions, draws, strict=True)]
+        shares = [normalised(draw) / len(draws) for draw in draws]
         self.draws = aligned(np.concatenate(shares, axis=1), _DRAWS, nmf.stride)
+        self.totals = aligned(np.full(_QUIET_FRAMES, np.inf))
         self.magnitudes, self.part, self.whole, self.gains = (zeros(nmf.width + WIDTH) for _ in range(4))
         self.separating, self.filter_hop = separating, _filter_hop()
 
@@ -81,6 +83,18 @@ def _stack_magnitudes(state: Classic, stft: Stft) -> None:
 
 
 @kernel
+def _draw_activations(state: Classic, out: Floats, total: float) -> None:
+    state.totals[state.count % _QUIET_FRAMES], noise = total, total / f32(2)
+    if state.nmf.learnt:
+        noise = _MOST_NOISE * total
+        for t in range(_QUIET_FRAMES):
+            noise = at_most(noise, state.totals[t])
+    draw, speech_atoms = state.draws[state.count % _DRAWS * state.nmf.stride :], state.bounds[1]
+    for k in range(state.nmf.stride):
+        out[k] = f32(2) * draw[k] * (total - noise if k < speech_atoms else noise)
+
+
+@kernel
 def _factorise(state: Classic, stft: Stft) -> None:
     """Slide the window on by one frame and run the updates."""
     nmf = state.nmf
@@ -88,9 +102,7 @@ def _factorise(state: Classic, stft: Stft) -> None:
     frame = state.count % nmf.frames
     total = set_frame(nmf, frame, state.magnitudes)
     anchor(nmf, frame, (frame - 1) % nmf.frames)
-    activations, draw = nmf.activations[frame * nmf.stride :], state.draws[state.count % _DRAWS * nmf.stride :]
-    for k in range(nmf.stride):
-        activations[k] = total * draw[k]
+    _draw_activations(state, nmf.activations[frame * nmf.stride :], total)
     refresh(nmf, frame, 1)
     for _ in range(state.iterations):
         update_activations(nmf, 0, nmf.frames)

@@ -74,7 +74,7 @@ class _Inspector:
 
 
 def learn_voice(sources: Iterable[Recording], progress: Progress = lambda done: None) -> SourceModel:
-    return learn(_Inspector().all_of(sources), "nmf", _ATOMS, most_frames=_MOST_FRAMES, progress=progress)
+    return learn(_Inspector().all_of(sources), "nmf", _ATOMS, sparsity=0, most_frames=_MOST_FRAMES, progress=progress)
 
 
 def enrol(name: str, files: Iterable[str | PathLike[str]], overwrite: bool = False) -> Path:

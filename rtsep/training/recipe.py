@@ -61,7 +61,7 @@ class Run:
     def dictionary(self) -> SourceModel:
         path = self.out / "speech.npz"
         if not path.exists():
-            sources.learn(([talker] for talker in self.corpus.talkers), seed=self.seed).save(path)
+            sources.learn(([talker] for talker in self.corpus.talkers), sparsity=0, seed=self.seed).save(path)
         return SourceModel.load(path)
 
     def weights(self, name: str, progress: Progress) -> Weights:

@@ -14,7 +14,15 @@ from rtsep.dsp.nmf import normalised
 from rtsep.errors import RtsepError
 from rtsep.files.reading import Recording, expand, model_blocks, open_recording
 from rtsep.models.source import SourceModel
-from rtsep.settings import LONGEST_SPAN, METHODS, MOST_COMPONENTS, check_number
+from rtsep.settings import (
+    LONGEST_SPAN,
+    METHODS,
+    MOST_COMPONENTS,
+    TRAINING_COMPONENTS,
+    TRAINING_SPARSITY,
+    TRAINING_VARIANCE_SCALE,
+    check_number,
+)
 from rtsep.training import mixtures
 
 Progress = Callable[[float], None]  # takes the fraction done
@@ -46,12 +54,12 @@ def _nmf_atoms(frames: Floats, count: int, sparsity: float, rng: np.random.Gener
 def learn(
     sounds: Iterable[Iterable[Floats]],
     method: str = "nmf",
-    components: int = 50,
+    components: int = TRAINING_COMPONENTS,
     *,
     span: int = 1,
     mel: bool = False,
-    sparsity: float = 0,
-    variance_scale: float = 0.1,
+    sparsity: float = TRAINING_SPARSITY,
+    variance_scale: float = TRAINING_VARIANCE_SCALE,
     seed: int = 0,
     most_frames: int = MOST_FRAMES,
     progress: Progress = lambda done: None,
@@ -92,7 +100,7 @@ def recordings(files: Iterable[str | PathLike[str]]) -> Iterator[Recording]:
 
 
 def train(
-    files: Iterable[str | PathLike[str]], method: str = "nmf", components: int = 50, **options: Any
+    files: Iterable[str | PathLike[str]], method: str = "nmf", components: int = TRAINING_COMPONENTS, **options: Any
 ) -> SourceModel:
     """Learn the model of a source from audio files and folders. `options` are those of `learn`."""
     return learn(map(model_blocks, recordings(files)), method, components, **options)
