@@ -1,7 +1,9 @@
 """The virtual microphone on PulseAudio and PipeWire, judged by the recorded audio."""
 
+import os
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,6 +138,20 @@ def test_a_server_that_delivers_in_large_bursts_gets_a_wider_cushion():
         heard = server.pass_through(tone(4), "rtsep")
         assert abs(decibels(heard[RATE : 4 * RATE], tone(1))) < 0.5
         assert 15 < server.status()["buffering_ms"] < 101
+
+
+def test_it_shares_a_single_core_with_the_server():
+    cores = os.sched_getaffinity(0)
+    with SoundServer("pulse") as server:
+        daemon = server.daemon("mic", "--strength", "0", "--cushion", "60")
+        for process in daemon, *server.processes:
+            for thread in Path(f"/proc/{process.pid}/task").iterdir():
+                os.sched_setaffinity(int(thread.name), {min(cores)})
+        with server.playing(tone(20)):
+            for _ in range(3):
+                with server.recording("rtsep") as recorded:
+                    hears(recorded, 440)
+                server.await_state("idle")
 
 
 def test_enrolling_from_the_microphone(clean_48k):

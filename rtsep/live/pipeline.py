@@ -1,16 +1,13 @@
 """One opening of the devices: their streams, the rings between them, and the worker's thread."""
 
 import math
-import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from rtsep.dsp.engine import Engine
 from rtsep.dsp.memory import Floats
-from rtsep.live import portaudio
+from rtsep.live import portaudio, priority
 from rtsep.live.devices import Device, portaudio_index
 from rtsep.live.realtime import worker
 from rtsep.live.realtime.callbacks import Capture, Playback, capture_callback, playback_callback
@@ -19,7 +16,6 @@ from rtsep.live.realtime.worker import Timing, Worker
 from rtsep.live.routing import Route, Wiring
 from rtsep.live.server import stream_environment
 
-_PRIORITY = 5  # low among real-time priorities: below the sound servers' own threads
 _STARVED_DROPOUTS, _STARVED_SECONDS = 8, 2
 _FIRST_CALLBACK_SECONDS = 3  # a Bluetooth headset takes a while to change profile
 
@@ -40,21 +36,6 @@ class Buffering:
             block = wiring.block or 2 ** int(math.log2(rate / 180))  # 256 frames at 48 kHz, which divide the hop
             latency, cushion = 3 * block / rate, round(0.009 * rate)
         return cls(block, latency, cushion if wiring.cushion is None else round(wiring.cushion * rate / 1000))
-
-
-@contextmanager
-def _real_time_priority() -> Iterator[bool]:
-    """Threads started inside inherit real-time priority, where it is granted."""
-    before = None
-    with suppress(AttributeError, OSError):
-        usual = os.sched_getscheduler(0), os.sched_getparam(0)
-        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(_PRIORITY))
-        before = usual
-    try:
-        yield before is not None
-    finally:
-        if before:
-            os.sched_setscheduler(0, *before)
 
 
 def open_stream(
@@ -100,19 +81,22 @@ class Pipeline:
 
     def start(self) -> None:
         block, latency = self.buffering.block, self.buffering.latency
-        with _real_time_priority() as self.real_time:
-            self._thread.start()
-            try:
+        try:
+            with priority.real_time() as self.real_time:
+                self._thread.start()
                 self._streams["input"] = open_stream(self.route.input, "input", self.capture, self.rate, block, latency)
                 for role, device in self.route.outputs.items():
                     self._streams[role] = open_stream(
                         device, role, self.playbacks[role], self.output_rates[role], block, latency
                     )
+            # PortAudio's own threads spin while they wait for a stream's first data. At real-time priority
+            # they would keep the server from a shared core, and so spin for ever.
+            with priority.raised():
                 for stream in self._streams.values():
                     stream.start()
-            except BaseException:
-                self.close()
-                raise
+        except BaseException:
+            self.close()
+            raise
         self.excuse(_FIRST_CALLBACK_SECONDS)
 
     def _output_rate(self, device: Device) -> int:

@@ -14,7 +14,7 @@ from rtsep.live.devices import SERVER_RATE, VIRTUAL_SOURCE, Device
 
 _STREAM_PROPERTY = "rtsep.stream"
 # PipeWire announces a stream before it is linked, so events alone are not trusted.
-_SETTLING_SECONDS, _RESURVEY_SECONDS = 0.4, 3
+_SETTLING_SECONDS, _IDLE_RESURVEY_SECONDS, _RESURVEY_SECONDS = 0.4, 3, 15
 _PORT_FORMS = {2: "loudspeaker", 3: "headset", 6: "headset"}  # pa_device_port_type_t
 _FORM_FACTORS = {"speaker": "loudspeaker", "headphone": "headset", "headset": "headset"}
 
@@ -113,7 +113,8 @@ class Server:
             settling = time.monotonic() - self._changed_at < _SETTLING_SECONDS
             with self.errors():
                 self.pulse.event_listen(min(seconds, _SETTLING_SECONDS / 8) if settling else seconds)
-            self._outdated |= settling or time.monotonic() - self._surveyed_at > _RESURVEY_SECONDS
+            due = self._surveyed_at + (_RESURVEY_SECONDS if self._view.streams else _IDLE_RESURVEY_SECONDS)
+            self._outdated |= settling or time.monotonic() > due
 
     def view(self, fresh: bool = False) -> View:
         if fresh or self._outdated:
