@@ -172,7 +172,8 @@ class Pipeline:
     def delays_ms(self) -> dict[str, float]:
         """The parts of the delay from the microphone to the first output."""
         playback = next(iter(self.playbacks.values()))
-        devices = max(self.capture.tally.delay + playback.tally.delay, self.buffering.block / self.rate)
+        least = self.buffering.block / self.rate + self.buffering.latency  # PortAudio's own buffers
+        devices = max(self.capture.tally.delay + playback.tally.delay, least)
         seconds = {
             "algorithmic_ms": self.engine.latency / self.rate,
             "buffering_ms": playback.playout.delay,
