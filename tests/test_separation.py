@@ -80,6 +80,15 @@ def test_live_atoms_adapt_by_the_pace_asked_and_not_by_the_level(clean, preset):
     assert distance(1, level=0.01) == pytest.approx(distance(1), rel=0.05)
 
 
+def test_a_long_file_is_scored_in_pieces_around_its_silence(cli, clean, monkeypatch):
+    monkeypatch.setattr("rtsep.measure.scores._PIECE_SAMPLES", len(clean))
+    speech = np.concatenate([clean, 0 * clean, clean])
+    sf.write("clean.wav", speech, 16_000)
+    sf.write("out.wav", speech + hiss(len(speech) / 16_000, clean.std() / 10, 16_000), 16_000)
+    scores = cli.json("evaluate", "clean.wav", "out.wav")
+    assert scores["sdr"] == pytest.approx(20, abs=0.2) and 0.9 < scores["stoi"] < 1
+
+
 def test_evaluate(cli, clean):
     noise = hiss(len(clean) / 16_000, clean.std(), 16_000)
     for folder, audio, suffix in (

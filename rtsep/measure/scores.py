@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,7 @@ Scores = dict[str, float | None]
 _CEILING_DB = 150  # for a perfect estimate, since JSON has no infinity
 _LENGTH_TOLERANCE = 2  # samples that resampling may add or drop
 _PESQ_SAMPLES = 20 * MODEL_RATE  # its C code overruns a table of 50 utterances on long audio
+_PIECE_SAMPLES = 60 * MODEL_RATE  # STOI and BSS Eval take up to 600 MiB for each minute
 
 
 def si_sdr(clean: Floats, estimate: Floats) -> float:
@@ -36,30 +37,32 @@ def _extra() -> Iterator[None]:
         raise RtsepError(f"scoring needs {error.name}: install rtsep with its [evaluate] extra") from None
 
 
-def _pesq(clean: Floats, estimate: Floats) -> float | None:
-    """Wide-band PESQ, averaged over pieces; None if no piece has speech in both signals."""
+def _in_pieces(measure: Callable[..., Scores], longest: int, *signals: Floats) -> Scores:
+    """The means over equal pieces of the signals, less those in which the first is silent."""
+    pieces = zip(*(np.array_split(signal, -(-len(signal) // longest)) for signal in signals), strict=True)
+    return means([measure(*piece) for piece in pieces if piece[0].any()])
+
+
+def _pesq(clean: Floats, estimate: Floats) -> Scores:
+    """Wide-band PESQ, if there is speech in both signals."""
     with _extra():
         import pesq
-    pieces, found = -(-len(clean) // _PESQ_SAMPLES), []
-    for reference, degraded in zip(np.array_split(clean, pieces), np.array_split(estimate, pieces), strict=True):
-        if reference.any() and degraded.any():
-            found.append(pesq.pesq(MODEL_RATE, reference, degraded, "wb", on_error=pesq.PesqError.RETURN_VALUES))
-    valid = [value for value in found if value > 0]
-    return float(np.mean(valid)) if valid else None
+    found = estimate.any() and pesq.pesq(MODEL_RATE, clean, estimate, "wb", on_error=pesq.PesqError.RETURN_VALUES)
+    return {"pesq": float(found) if found > 0 else None}
 
 
-def _stoi(clean: Floats, estimate: Floats) -> float | None:
+def _stoi(clean: Floats, estimate: Floats) -> Scores:
     with _extra():
         from pystoi import stoi
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)  # its way of saying that there is too little speech
         try:
-            return float(stoi(clean.astype(np.float64), estimate.astype(np.float64), MODEL_RATE))
+            return {"stoi": float(stoi(clean.astype(np.float64), estimate.astype(np.float64), MODEL_RATE))}
         except (RuntimeWarning, np.exceptions.AxisError):
-            return None
+            return {"stoi": None}
 
 
-def bss_eval(clean: Floats, estimate: Floats, mixture: Floats | None) -> Scores:
+def bss_eval(clean: Floats, estimate: Floats, mixture: Floats | None = None) -> Scores:
     """SDR, and with the mixture (which gives the interference) SIR and SAR, by BSS Eval with 512 taps."""
     with _extra():
         from fast_bss_eval.numpy import bss_eval_sources
@@ -76,7 +79,8 @@ def bss_eval(clean: Floats, estimate: Floats, mixture: Floats | None) -> Scores:
 
 def score(clean: Floats, estimate: Floats) -> Scores:
     """Both are mono, at 16 kHz, and in step."""
-    return {"si_sdr": si_sdr(clean, estimate), "pesq": _pesq(clean, estimate), "stoi": _stoi(clean, estimate)}
+    quality = _in_pieces(_pesq, _PESQ_SAMPLES, clean, estimate)
+    return {"si_sdr": si_sdr(clean, estimate)} | quality | _in_pieces(_stoi, _PIECE_SAMPLES, clean, estimate)
 
 
 def score_files(clean: Path, estimate: Path, mixture: Path | None = None) -> Scores:
@@ -90,7 +94,7 @@ def score_files(clean: Path, estimate: Path, mixture: Path | None = None) -> Sco
     reference, estimated, *mixed = (signal[: min(map(len, signals))] for signal in signals)
     if not reference.any():
         raise RtsepError(f"{clean} is silent, so there is nothing to score against")
-    return score(reference, estimated) | bss_eval(reference, estimated, mixed[0] if mixed else None)
+    return score(reference, estimated) | _in_pieces(bss_eval, _PIECE_SAMPLES, reference, estimated, *mixed)
 
 
 def _by_stem(folder: Path) -> dict[Path, Path]:
@@ -120,7 +124,6 @@ def pair_up(clean: Path, *others: Path) -> list[list[Path]]:
 
 def means(rows: list[Scores]) -> Scores:
     """The mean of each score over the rows that have it."""
-    columns = {
-        name: [value for row in rows if (value := row.get(name)) is not None] for row in rows[:1] for name in row
-    }
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = {name: [value for row in rows if (value := row.get(name)) is not None] for name in names}
     return {name: float(np.mean(values)) if values else None for name, values in columns.items()}

@@ -5,6 +5,7 @@ equaliser and room, so that the gate learns the voice and not the microphone.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,6 @@ from torch import Tensor
 
 from rtsep.dsp import spectra
 from rtsep.dsp.bands import BANDS, spreading
-from rtsep.dsp.features import FEATURES
 from rtsep.dsp.memory import Floats
 from rtsep.dsp.sequences import split_all
 from rtsep.dsp.voice import Split, describe
@@ -27,6 +27,8 @@ from rtsep.training.sounds import RATE
 from rtsep.training.sources import WHOLE_SPECTRA
 from rtsep.training.streams import Streams
 from rtsep.training.twin import Memory, Refiner, VoiceGate, forget
+
+Voices = list[tuple[Split, Floats]]  # for each stream: its NMF, and its user's spectra as `describe` gives them
 
 _STREAMS, _FRAMES, _HOP = 20, 64, 256
 _ENROLMENT = 16 * RATE
@@ -76,33 +78,36 @@ def _scene(rng: Generator, corpus: scenes.Corpus, listener: _Listener, length: i
     return (scene / (scene[1].std() + 1e-6)).astype(np.float32)
 
 
+class Gated(NamedTuple):
+    wave: Tensor
+    ungated: Tensor
+    clean: Tensor
+    guess: Tensor
+    spectra: Tensor  # of the batch
+
+
+def _split_features(splits: list[Split], features: Tensor, magnitudes: Floats, guesses: Tensor) -> Tensor:
+    by_stream, guessed = (one.transpose(0, 1).contiguous().cpu().numpy() for one in (features, guesses))
+    out = np.empty_like(by_stream)
+    for i, split in enumerate(splits):
+        split_all(split, out[i], by_stream[i], magnitudes[i], guessed[i])
+    return torch.from_numpy(out).transpose(0, 1).contiguous().to(guesses.device)
+
+
 def run_gate(
-    streams: Streams,
-    network: VoiceGate,
-    refiner: Refiner,
-    voices: list[tuple[Split, Floats]],
-    batch: Tensor,
-    memory: Memory,
-) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """The output wave, the same without the gate, the clean wave, the gate's guess, and the spectra of the batch."""
+    streams: Streams, network: VoiceGate, refiner: Refiner, voices: Voices, batch: Tensor, memory: Memory
+) -> Gated:
     clean, spectra, features, magnitudes = streams.analyse(batch)
     with torch.no_grad():
         guesses, gains, taps = streams.design(refiner, features, magnitudes)
-    splits = np.empty((len(voices), len(features), BANDS, FEATURES), np.float32)
-    for i, (split, _) in enumerate(voices):
-        split_all(
-            split, splits[i], features[:, i].contiguous().numpy(), magnitudes[i], guesses[:, i].contiguous().numpy()
-        )
-    described = torch.from_numpy(np.stack([described for _, described in voices]))
-    inputs = torch.from_numpy(splits).transpose(0, 1).contiguous(), features, described, gains, taps
-    split_features, features, described, gains, taps = (one.to(network.encoder.position.device) for one in inputs)
-    guess, *gated = network(split_features, features, described, (gains, taps), memory)
-    return (
-        streams.filter(spectra[:, 1], *gated),
-        streams.filter(spectra[:, 1], gains, taps),
-        clean.to(guess.device),
-        guess,
-        spectra,
+    splits, described = zip(*voices, strict=True)
+    split, device = _split_features(list(splits), features, magnitudes, guesses), guesses.device
+    guess, *gated = network(
+        split, features.to(device), torch.tensor(np.stack(described)).to(device), (gains, taps), memory
+    )
+    mixture = spectra[:, 1]
+    return Gated(
+        streams.filter(mixture, *gated), streams.filter(mixture, gains, taps), clean.to(device), guess, spectra
     )
 
 
@@ -130,8 +135,9 @@ def gating_losses(
 
     for batch in chunks(_STREAMS, _FRAMES * _HOP, next_scene):
         voices = [(listener.split, listener.described) for listener in listeners]
-        gated, plain, clean, guess, spectra = run_gate(streams, network, refiner, voices, batch, memory)
+        gated = run_gate(streams, network, refiner, voices, batch, memory)
+        device = gated.wave.device
         # With nobody else talking, the gate is to change nothing.
-        wanted = torch.where(batch[:, 2].any(1, keepdim=True).to(clean.device), clean, plain)
-        powers = (power.to(guess.device) for power in _band_powers(spectra))
-        yield {**extraction_loss(gated, wanted), "guess": 0.3 * share_loss(guess, *powers)}
+        wanted = torch.where(batch[:, 2].any(1, keepdim=True).to(device), gated.clean, gated.ungated)
+        powers = (power.to(device) for power in _band_powers(gated.spectra))
+        yield {**extraction_loss(gated.wave, wanted), "guess": 0.3 * share_loss(gated.guess, *powers)}

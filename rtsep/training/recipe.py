@@ -77,9 +77,10 @@ class Run:
         network = twin.VoiceGate() if stage.gate else twin.Refiner()
         if stage.parent:
             twin.load(network, self.weights(stage.parent, progress))
+        device = "cuda" if torch.cuda.is_available() else "cpu"
         if stage.gate:
-            twin.load(refiner := twin.Refiner(), self.weights("default", progress))
-        network.to("cuda" if torch.cuda.is_available() else "cpu")
+            twin.load(refiner := twin.Refiner().to(device), self.weights("default", progress))
+        network.to(device)
 
         def losses(rng: np.random.Generator) -> Losses:
             if isinstance(network, twin.VoiceGate):
