@@ -23,7 +23,7 @@ from rtsep.training.denoising import chunks, varied_nmf
 from rtsep.training.fit import Losses
 from rtsep.training.loss import extraction_loss, share_loss
 from rtsep.training.mixtures import whole_spectra
-from rtsep.training.sounds import RATE
+from rtsep.training.sounds import RATE, chirps, log_uniform
 from rtsep.training.sources import WHOLE_SPECTRA
 from rtsep.training.streams import Streams
 from rtsep.training.twin import Memory, Refiner, VoiceGate, forget
@@ -58,9 +58,23 @@ def _speed(rng: Generator) -> float:
     return float(np.exp(rng.uniform(-0.15, 0.15)))
 
 
+def _noise(rng: Generator, corpus: scenes.Corpus, length: int) -> Floats:
+    """Often a strange one: the refiner knows the corpus's too well to let them through, as it does birds and dogs."""
+    kind = rng.random()
+    if kind < 0.45:
+        return scenes.noise(rng, corpus, length)
+    if kind < 0.6:
+        source, speed = scenes.pick(rng, corpus.talkers), log_uniform(rng, 2.5, 6)
+    elif kind < 0.75:
+        source, speed = scenes.unit(chirps(rng, length)), log_uniform(rng, 0.6, 1.2)
+    else:
+        source, speed = scenes.pick(rng, corpus.noises), log_uniform(rng, 0.5, 3.5)
+    return scenes.play(rng, source, length, speed, 6, 0.4)
+
+
 def _scene(rng: Generator, corpus: scenes.Corpus, listener: _Listener, length: int) -> Floats:
     """(3, length): the user, the mixture (of unit power), and the other talker."""
-    kind = rng.choice(["both", "user", "other"], p=[0.6, 0.3, 0.1])
+    kind = rng.choice(["both", "user", "other"], p=[0.5, 0.42, 0.08])
     drift = np.exp(rng.normal(0, 0.02))  # nobody speaks at quite the same pitch every day
     user = scenes.play(rng, listener.recording, length, listener.speed * drift, rng.choice([0, 1, 3, 5]), 0.2)
     other = scenes.play(rng, scenes.pick(rng, corpus.talkers), length, _speed(rng), rng.choice([0, 1, 3, 5]), 0.2)
@@ -68,9 +82,9 @@ def _scene(rng: Generator, corpus: scenes.Corpus, listener: _Listener, length: i
     other *= (
         (kind != "user") * (scenes.switched(rng, length) if rng.random() < 0.2 else 1) * 10 ** rng.uniform(-0.5, 0.2)
     )
-    noisy = rng.random() < (0.8 if kind == "user" else 0.35)
+    noisy = rng.random() < (0.9 if kind == "user" else 0.35)
     noise = (
-        scenes.noise(rng, corpus, length) * 10 ** rng.uniform(-1.3, 0.2 if kind == "user" else -0.2)
+        _noise(rng, corpus, length) * 10 ** rng.uniform(*((-0.9, 0.4) if kind == "user" else (-1.3, -0.2)))
         if noisy
         else 0 * user
     )
@@ -138,6 +152,7 @@ def gating_losses(
         gated = run_gate(streams, network, refiner, voices, batch, memory)
         device = gated.wave.device
         # With nobody else talking, the gate is to change nothing.
-        wanted = torch.where(batch[:, 2].any(1, keepdim=True).to(device), gated.clean, gated.ungated)
+        alone = ~batch[:, 2].any(1).to(device)
+        wanted = torch.where(alone[:, None], gated.ungated, gated.clean)
         powers = (power.to(device) for power in _band_powers(gated.spectra))
-        yield {**extraction_loss(gated.wave, wanted), "guess": 0.3 * share_loss(gated.guess, *powers)}
+        yield {**extraction_loss(gated.wave, wanted, alone), "guess": 0.3 * share_loss(gated.guess, *powers)}

@@ -77,12 +77,13 @@ def _gambling(lost: Tensor) -> Tensor:
     return 25 * lost.square().mean() + 4 * lost.mean()
 
 
-def extraction_loss(estimate: Tensor, user: Tensor) -> dict[str, Tensor]:
-    """For the voice gate's filter."""
-    power = user.square().mean(1)
+def extraction_loss(estimate: Tensor, user: Tensor, alone: Tensor) -> dict[str, Tensor]:
+    """For the voice gate's filter. Where the user talks `alone`, an error counts for more, and against their power."""
+    power, error = user.square().mean(1), (estimate - user).square().mean(1)
     lost = (power - (estimate * user).mean(1)).square() / (power + 1e-4)
     return {
-        "waveform": _decibels((estimate - user).square().mean(1) + 0.05).mean(),
+        "waveform": _decibels(error + 0.05).mean(),
+        "alone": 120 * (alone * error / (power + 0.1)).mean(),
         "lost": _gambling(lost),
         "loudness": 2 * _compare(estimate, user)[0].mean(),
     }

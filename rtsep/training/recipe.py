@@ -37,7 +37,7 @@ STAGES = {
     "default": Stage(Schedule(12_000, 1.8e-3, decay=1), "trunk"),
     "low-latency": Stage(Schedule(22_000, 1.5e-3, decay=0.8), "trunk", hops_per_frame=4),
     "voice-trunk": Stage(Schedule(12_000, 2e-3, decay=0.7), gate=True),
-    "voice": Stage(Schedule(9_200, 1.5e-3, decay=0.8), "voice-trunk", gate=True),
+    "voice": Stage(Schedule(11_000, 1.5e-3, decay=0.8), "voice-trunk", gate=True),
     # What the NMF is worth: two short runs that differ in nothing else. They are not shipped.
     "with-nmf": Stage(Schedule(500, 1.2e-3, decay=1), "trunk"),
     "without-nmf": Stage(Schedule(500, 1.2e-3, decay=1), "trunk", nmf=False),
