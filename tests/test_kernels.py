@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rtsep.dsp import fastmath, fft
-from rtsep.dsp.matmul import Packed, add_packed_product, dot_products, matmul
+from rtsep.dsp.matmul import dot_products, matmul
 from rtsep.dsp.memory import aligned, padded, pointer
+from rtsep.dsp.packed import Packed, add_packed_product
 from rtsep.dsp.stft import frame_size
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from rtsep.dsp.fastmath import at_least, decay, tanh
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.matmul import Packed, add_packed_product, matmul
+from rtsep.dsp.matmul import matmul
 from rtsep.dsp.memory import LANES, Floats, Struct, aligned, copy, f32, padded, zeros
+from rtsep.dsp.packed import Packed, add_packed_product
 from rtsep.dsp.vector import load, splat, store
 
 _MARGIN = 64

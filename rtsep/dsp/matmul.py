@@ -6,17 +6,15 @@ BLAS reaches under half of a core's peak at these sizes, and may lock or start t
 from itertools import product
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import typeof, types
 from numba.core import cgutils
 
 from rtsep.dsp.jit import intrinsic, kernel
-from rtsep.dsp.memory import LANES, Bytes, Floats, Struct, aligned, zeros
+from rtsep.dsp.memory import LANES, Floats
 from rtsep.dsp.vector import FLAGS, VECTOR, emit_load, emit_splat, emit_store, emit_sums, splat, store
 
 _INDEX = ir.IntType(64)
-PANEL = 8 * LANES  # columns of a packed matrix that are summed at once
 
 
 def _emit_tile(builder: Any, starts: list[Any], depth: Any, factors: Any) -> list[Any]:
@@ -163,46 +161,3 @@ def dot_products(out: Floats, left: Floats, right: Floats, rows: int, count: int
     for row in range(blocked, rows):
         for k in range(0, count, LANES):
             _dots_1x8(out[row * stride + k :], left[row * width :], right[k * width :], width, stride)
-
-
-class Packed(Struct):
-    """A matrix that meets one vector a hop is bound by memory, so it is kept as bytes, in reading order."""
-
-    depth: int
-    width: int  # a multiple of PANEL
-    panels: Bytes
-    steps: Floats  # what 1 stands for in each column
-
-    def __init__(self, matrix: Floats) -> None:
-        self.depth, self.width = matrix.shape
-        self.steps = aligned(np.maximum(np.abs(matrix).max(axis=0), 1e-20) / 127)
-        whole = np.rint(matrix / self.steps)
-        self.panels = zeros(self.width // PANEL, self.depth, PANEL, dtype=np.int8)
-        self.panels[:] = whole.reshape(self.depth, -1, PANEL).swapaxes(0, 1)
-
-
-@intrinsic
-def _packed_tile(_: Any, out: Any, vector: Any, panel: Any, steps: Any, depth: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        out, vector, panel, steps, depth = args
-        rows, count = builder.bitcast(panel, ir.VectorType(ir.IntType(8), LANES).as_pointer()), PANEL // LANES
-
-        def factors(k: Any) -> Any:
-            spread = emit_splat(builder, builder.load(builder.gep(vector, [k])))
-            for part in range(count):
-                whole = builder.load(builder.gep(rows, [builder.add(builder.mul(k, _INDEX(count)), _INDEX(part))]))
-                yield spread, builder.sitofp(whole, VECTOR)
-
-        for part, total in enumerate(_emit_tile(builder, [VECTOR(None)] * count, depth, factors)):
-            at = _INDEX(part * LANES)
-            scaled = builder.fmul(total, emit_load(builder, steps, at))
-            emit_store(builder, out, at, builder.fadd(emit_load(builder, out, at), scaled))
-
-    return types.void(out, vector, panel, steps, types.int64), emit
-
-
-@kernel
-def add_packed_product(out: Floats, vector: Floats, matrix: Packed) -> None:
-    """out (width) += vector (depth) @ matrix."""
-    for column in range(0, matrix.width, PANEL):
-        _packed_tile(out[column:], vector, matrix.panels[column * matrix.depth :], matrix.steps[column:], matrix.depth)

@@ -31,6 +31,7 @@ from rtsep.dsp.jit import compile_for_c, intrinsic
 Floats: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int64]
 Bytes: TypeAlias = NDArray[np.int8]
+Shorts: TypeAlias = NDArray[np.int16]
 Doubles: TypeAlias = NDArray[np.float64]
 f32: Any = np.float32
 
@@ -43,6 +44,7 @@ _FIELD_TYPES = {
     Floats: types.CPointer(types.float32),
     Ints: types.CPointer(types.int64),
     Doubles: types.CPointer(types.float64),
+    Shorts: types.CPointer(types.int16),
     Bytes: types.CPointer(types.int8),
 }
 
@@ -82,7 +84,7 @@ class _StructType(types.Type):
 
 
 class Struct:
-    """Subclass and annotate fields as int, float, `Floats`, `Ints`, `Bytes` or another Struct.
+    """Subclass and annotate fields as int, float, an array type above, or another Struct.
 
     Fields start as zero. Python and kernels see each other's writes.
     """
