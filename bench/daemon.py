@@ -104,7 +104,8 @@ def microphone(kind: str, minutes: float = 10, block: int = 256, latency: float 
     with SoundServer(kind) as server:
         server.add_sink("plain")
         daemon = server.daemon("mic")
-        row("idle CPU %", *cpu_percent([daemon.pid], 3))
+        time.sleep(1)  # the server's first events
+        row("idle CPU %", *cpu_percent([daemon.pid], 12))
         plain = server.spawn(sys.executable, "-c", PASS_THROUGH, str(block), str(latency))
         server.daemons.append(plain)
         with server.recording("plain.monitor"), server.recording("rtsep"):
