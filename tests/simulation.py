@@ -1,6 +1,5 @@
 """The live path between scripted devices on a scripted clock, for what no real server can be made to do."""
 
-import numba
 import numpy as np
 
 from rtsep.assembly import Blueprint
@@ -9,11 +8,12 @@ from rtsep.live.realtime import worker
 from rtsep.live.realtime.callbacks import Capture, take_in
 from rtsep.live.realtime.playout import Playout, play
 from rtsep.settings import Settings
+from tests.compiled import compiled
 
 RATE, BLOCK, CUSHION = 48_000, 256, 512
 
 
-@numba.njit
+@compiled
 def _cycle(state, playout, heard, out, now, awake):
     take_in(state.capture, pointer(heard), len(heard), now)
     play(playout, pointer(out), len(out), now)

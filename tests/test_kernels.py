@@ -1,6 +1,5 @@
 """The hand-vectorised building blocks against NumPy."""
 
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,33 +10,34 @@ from rtsep.dsp.matmul import dot_products, matmul
 from rtsep.dsp.memory import aligned, padded, pointer
 from rtsep.dsp.packed import Packed, add_packed_product
 from rtsep.dsp.stft import frame_size
+from tests.compiled import compiled
 
 
-@numba.njit
+@compiled
 def product(out, left, right, transposed, accumulate):
     rows, depth = len(out), len(right)
     steps = (1, rows) if transposed else (depth, 1)
     matmul(pointer(out), pointer(left), pointer(right), rows, depth, out.shape[1], steps[0], steps[1], accumulate)
 
 
-@numba.njit
+@compiled
 def dots(out, left, right, count):
     dot_products(pointer(out), pointer(left), pointer(right), len(left), count, left.shape[1])
 
 
-@numba.njit
+@compiled
 def packed_product(out, vector, packed):
     add_packed_product(pointer(out), pointer(vector), packed)
 
 
-@numba.njit
+@compiled
 def there_and_back(plan, spectrum, back, samples, window):
     re, im = pointer(spectrum[0]), pointer(spectrum[1])
     fft.forward(plan, re, im, pointer(samples), pointer(window))
     fft.backward(plan, pointer(back), len(back), re, im)
 
 
-@numba.njit
+@compiled
 def approximations(x):
     return fastmath.log(x), fastmath.tanh(x), fastmath.sigmoid(-x), fastmath.decay(x)
 

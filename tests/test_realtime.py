@@ -2,7 +2,6 @@
 
 import threading
 
-import numba
 import numpy as np
 import pytest
 
@@ -11,13 +10,14 @@ from rtsep.live.realtime import howl, ring, worker
 from rtsep.live.realtime.playout import Playout, play
 from rtsep.measure.latency import find_delays
 from rtsep.training import sounds
+from tests.compiled import compiled
 from tests.listening import decibels, hiss, pitch, roughness, tone
 from tests.simulation import BLOCK, RATE, Simulation, engine
 
 COUNTER = 1 << 23  # samples count up to this, which a float32 holds exactly
 
 
-@numba.njit(nogil=True)
+@compiled
 def produce(state, total, block):
     sent = 0
     while sent < total:
@@ -29,7 +29,7 @@ def produce(state, total, block):
         sent += count
 
 
-@numba.njit(nogil=True)
+@compiled
 def consume(state, total, block):
     seen = wrong = 0
     while seen < total:
@@ -51,7 +51,7 @@ def test_every_sample_crosses_the_ring_between_two_threads():
     assert state.words[ring.WRITTEN] == state.words[ring.RELEASED] == total
 
 
-@numba.njit
+@compiled
 def two_clocks(playout, seconds, rate, out_rate, drift, loop, out):
     """A tone, whose whole periods fill `loop`, from one clock to another. Returns the extremes of lag and roughness."""
     block, writes, lowest, highest, roughest = 64, 0, 1e9, 0.0, 0.0

@@ -2,6 +2,7 @@
 
 Left alone, numba also optimises and emits each kernel by itself, and a caller may be bound to any of
 the copies. That slows the first run, and makes the last bit of a result depend on what was loaded first.
+A function compiled without `WholeCompiler` must not call a kernel: its call may be bound to nothing.
 """
 
 from typing import Any
