@@ -133,10 +133,14 @@ def test_it_returns_with_the_server_and_stops_while_that_is_frozen(server):
 def test_a_server_that_delivers_in_large_bursts_gets_a_wider_cushion():
     with SoundServer("pipewire", period=1024) as server:
         server.daemon("mic", "--strength", "0")
-        server.pass_through(tone(4), "rtsep")
-        server.await_state("idle")
-        heard = server.pass_through(tone(4), "rtsep")
-        assert abs(decibels(heard[RATE : 4 * RATE], tone(1))) < 0.5
+
+        def a_tone_arrives_whole():
+            heard = server.pass_through(tone(4), "rtsep")
+            server.await_state("idle")
+            return abs(decibels(heard[RATE : 4 * RATE], tone(1))) < 0.5
+
+        until(a_tone_arrives_whole, 25, "a whole tone")  # the cushion widens a step at a time
+        assert server.status()["buffering_ms"] > 15
         assert 15 < server.status()["buffering_ms"] < 101
 
 
