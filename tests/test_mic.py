@@ -140,7 +140,7 @@ def test_a_server_that_delivers_in_large_bursts_gets_a_wider_cushion():
             return abs(decibels(heard[RATE : 4 * RATE], tone(1))) < 0.5
 
         until(a_tone_arrives_whole, 25, "a whole tone")  # it widens in steps, and only as far as needed
-        assert server.status()["buffering_ms"] < 110
+        assert server.status()["buffering_ms"] < 101
 
 
 def test_it_shares_a_single_core_with_the_server():
